@@ -11,7 +11,7 @@ SAMPLES = {
     LogRule.PROGRESS_PATTERN: ["now at alpha", "now at beta"],
     LogRule.UNSURE_COUNTER: ["round 1: waiting for clients", "round 2: waiting for clients"],
     LogRule.POSSIBLE_LAP: ["step 100", "step 200", "step 300", "step 100"],
-    LogRule.OLD_GROUND: [f"step {n}" for n in [*range(1000, 1100), 1010]],
+    LogRule.REVISITED_STEP: [f"step {n}" for n in [*range(1000, 1100), 1010]],
     LogRule.COARSE_LOSS: ["loss 0.5", "loss 0.4", "loss 0.5"],
     LogRule.NEW_NUMBERS: ["gen 1 best 0.3", "gen 2 best 0.4"],
     LogRule.NEW_WORDS: ["Translating the preface"],

@@ -1,8 +1,8 @@
 """The shapes of the lines that tell of trouble. Letter case is ignored, except inside (?-i:...)."""
 
 from stallwatch.model.clues import Sign
+from stallwatch.parsers.crashes import EXCEPTION_NAME, FATAL_SIGNAL_NAME, MEMORY_FAULT, PANIC, PREFIXES, PROCESS_DIED
 
-_PREFIXES = r"^(?:\[[^\]]{1,60}\]:? ?|\([^)]{1,120}\) |algo-\d{1,4}: |\d{1,4}: )*+"
 _EXIT = r"(?:exit ?(?:code|status)|return ?code|exited with(?: code| status)?)[\"']? *+[:=]? *+"
 _COLLECTIVE = r"(?:barrier|all.?reduce|all.?gather|reduce.?scatter|all.?to.?all|broadcast|collectives?)"
 _LIBRARY = r"(?:nccl|gloo|c10d|tcpstore|btl_tcp|ccom|smddp|collective|/job:)"
@@ -16,7 +16,7 @@ KEYWORDS = (  # noqa: SIM905
 ).split()
 # These hold the words of an error and report none: stack frames, source code, settings, advice, counts of zero.
 NO_REPORT = (
-    rf"{_PREFIXES}\s*+(?:File \"|frame #|#|@ +0x|(?-i:raise |except\b|return |if |export ))",
+    rf"{PREFIXES}\s*+(?:File \"|frame #|#|@ +0x|(?-i:raise |except\b|return |if |export ))",
     r"(?-i:[a-z]Warning: )|set by environment|not a failure|cuInit|forcefully exiting|requirement already",
     r"\b(?:no|0|zero|without) (?:uncorrectable |ecc |xid |cuda |gpu )+errors",
     r"\b(?:ecc|xid|oom)[\w ]{0,30}[\"']? ?[:=] ?(?:0|none|false|n/a)\b(?![.:x])|(?<!un)correctable ecc",
@@ -120,18 +120,17 @@ SHAPES = {
         r"CUBLAS_STATUS_(?:EXECUTION_FAILED|INTERNAL)|CUDNN_STATUS_(?:EXECUTION_FAILED|INTERNAL)",
     ),
     Sign.KILLED: (
-        r"\bSIG(?:SEGV|KILL|BUS|ILL|FPE)\b|Segmentation fault|\bBus error|(?:^|\d |: ?)Killed(?:$|  | python)",
+        rf"\b{FATAL_SIGNAL_NAME}\b|{MEMORY_FAULT}|(?:^|\d |: ?)Killed(?:$|  | python)",
         r"terminated with code -(?:9|11)\b",
         rf"\bsignal:? (?:4|7|8|9|11)\b|{_EXIT}(?:-(?:4|7|8|9|11)|13[579])\b",
-        r"\b(?:worker|actor|process)\b.{0,60}?\b(?:died|crashed|exited unexpectedly)\b|ActorDied|WorkerCrashed",
+        rf"{PROCESS_DIED}|ActorDied|WorkerCrashed",
     ),
     # Not SIGTERM, which launchers send to victims, or SIGABRT, with which a watchdog ends one.
     Sign.EXITED: (rf"{_EXIT}(?!-?15\b|143\b|-6\b|134\b)-?[1-9]|MPI_ABORT was invoked",),
     Sign.EXCEPTION: (
-        rf"{_PREFIXES}(?:[a-z_]\w*+\.)*+(?-i:[A-Z]\w{{0,60}}(?:Error|Exception)|Exception)"
-        r"(?:\([^)]{1,60}\))?(?:: |:?$)",
+        rf"{PREFIXES}(?:[a-z_]\w*+\.)*+{EXCEPTION_NAME}(?:\([^)]{{1,60}}\))?(?:: |:?$)",
         r"(?-i:\b(?:ERROR|CRITICAL|FATAL)\b.{0,80}? [A-Z]\w{0,60}(?:Error|Exception): )",
-        rf"{_PREFIXES} *+what\(\): |panicked at",
+        rf"{PREFIXES} *+what\(\): |{PANIC}",
     ),
     Sign.ENDED: (
         r"^(?!.*\b(?<!after )(?:epoch|fold|trial|stage|round|phase) ?#?\d)"

@@ -30,7 +30,7 @@ class LogRule(StrEnum):
     ANNOUNCEMENT = "announcement", Grade.DOUBT
     UNSURE_COUNTER = "unsure_counter", Grade.DOUBT
     POSSIBLE_LAP = "possible_lap", Grade.DOUBT
-    OLD_GROUND = "old_ground", Grade.DOUBT
+    REVISITED_STEP = "old_ground", Grade.DOUBT  # the value is in released output
     COARSE_LOSS = "coarse_loss", Grade.DOUBT
     MAYBE_FORGOTTEN = "maybe_forgotten", Grade.DOUBT
     NEW_NUMBERS = "new_numbers", Grade.DOUBT

@@ -12,8 +12,10 @@ from stallwatch.parsers.logs.classify import vocabulary as words
 from stallwatch.parsers.logs.classify.tokens import BAR, GAP, NUMBER, PATH
 
 
-class Mood(Flag):
-    PLAIN = 0
+class Activity(Flag):
+    """What some words say that the job is doing, other than work."""
+
+    NONE = 0
     WAITING = auto()
     RETRYING = auto()
     FAILING = auto()
@@ -22,14 +24,16 @@ class Mood(Flag):
     IDLE = WAITING | RETRYING | FAILING | MONITORING
 
 
-_MOODS = {
-    Mood.WAITING: words.WAITING,
-    Mood.RETRYING: words.RETRYING,
-    Mood.FAILING: words.FAILING,
-    Mood.MONITORING: words.MONITORING,
-    Mood.STARTING: words.LAUNCHING,
+_PHRASES = {
+    Activity.WAITING: words.WAITING,
+    Activity.RETRYING: words.RETRYING,
+    Activity.FAILING: words.FAILING,
+    Activity.MONITORING: words.MONITORING,
+    Activity.STARTING: words.LAUNCHING,
 }
-_ANY_MOOD = re.compile(rf"\b(?:{'|'.join(f'(?P<{mood.name}>{phrases})' for mood, phrases in _MOODS.items())})\b")
+_ANY_PHRASE = re.compile(
+    rf"\b(?:{'|'.join(f'(?P<{activity.name}>{phrases})' for activity, phrases in _PHRASES.items())})\b"
+)
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])|[A-Z]")
 _VALUE = rf"\s*+(?:[{NUMBER}{PATH}]|[\"']?{GAP}|(?i:false|none|null)\b)"
 _SEPARATOR = re.compile(rf"[,;{{}}|│()\[\]\t{BAR}]| - |[.!]\s|:\s(?!{_VALUE})|\s(?=[\w./-]{{1,60}}+=)")
@@ -51,7 +55,7 @@ _FIELD = re.compile(
 @dataclass(frozen=True, slots=True)
 class Clause:
     text: str
-    mood: Mood  # of its own words, leaving out the names of its fields
+    activity: Activity  # of its own words, leaving out the names of its fields
 
 
 def words_in(text: str) -> list[str]:
@@ -59,16 +63,16 @@ def words_in(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=2048)
-def mood_of(text: str) -> Mood:
-    mood = Mood.PLAIN
-    for found in _ANY_MOOD.finditer(" ".join(_WORD.findall(text)).lower()):
-        mood |= Mood[str(found.lastgroup)]
-    return mood
+def activity_of(text: str) -> Activity:
+    activity = Activity.NONE
+    for found in _ANY_PHRASE.finditer(" ".join(_WORD.findall(text)).lower()):
+        activity |= Activity[str(found.lastgroup)]
+    return activity
 
 
-def label_mood(label: str) -> Mood:
+def label_activity(label: str) -> Activity:
     """Of the words that lead up to a number, leaving out a prefix and any field before them."""
-    return mood_of(_BEFORE_LABEL.split(label)[-1])
+    return activity_of(_BEFORE_LABEL.split(label)[-1])
 
 
 def clause_after(piece: str, is_last: bool) -> str:
@@ -81,4 +85,4 @@ def clause_after(piece: str, is_last: bool) -> str:
 
 def clauses_of(pieces: tuple[str, ...]) -> list[Clause]:
     texts = [text for text in _SEPARATOR.split(NUMBER.join(pieces)) if text.strip()]
-    return [Clause(text, mood_of(text) and mood_of(_FIELD.sub(" ", text))) for text in texts]
+    return [Clause(text, activity_of(text) and activity_of(_FIELD.sub(" ", text))) for text in texts]

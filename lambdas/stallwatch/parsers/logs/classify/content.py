@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Clause, Mood
+from stallwatch.parsers.logs.classify.clauses import Activity, Clause
 from stallwatch.parsers.logs.classify.counters import Counters
 from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import Number
@@ -36,7 +36,7 @@ class Content:
 
 def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause], line: str, count: int) -> Content:
     """`count` is how many numbers the line has, with the digits inside names."""
-    plain = [clause.text for clause in clauses if not clause.mood & Mood.IDLE]
+    plain = [clause.text for clause in clauses if not clause.activity & Activity.IDLE]
     is_idle = len(plain) < len(clauses)
     # Every retry has a new request id and takes a new time, so those count only where something is being done.
     is_active = not is_idle or any(GAP in text and (_VERB.search(text) or _ITEM_ID.search(text)) for text in plain)
@@ -73,11 +73,11 @@ def _is_work(number: Number) -> bool:
 
 def _may_be_work(number: Number, is_idle: bool) -> bool:
     role, label = number.role, number.label
-    if number.mood & (Mood.WAITING | Mood.RETRYING | Mood.MONITORING):
-        return role in (Role.AMOUNT, Role.COUNTER, Role.RATE) and bool(label.mood)
+    if number.activity & (Activity.WAITING | Activity.RETRYING | Activity.MONITORING):
+        return role in (Role.AMOUNT, Role.COUNTER, Role.RATE) and bool(label.activity)
     if role in (Role.DURATION, Role.IGNORED):
         if label.last in words.STOPWATCHES and words.NOT_STOPWATCHES.isdisjoint(label.clause):
-            return (not is_idle or len(label.clause) > 1) and not label.mood & Mood.IDLE
+            return (not is_idle or len(label.clause) > 1) and not label.activity & Activity.IDLE
         is_backlog = (
             len(label.name) == 1 and label.last in ("remaining", "left") and label.qualifier not in words.CLOCKS
         )

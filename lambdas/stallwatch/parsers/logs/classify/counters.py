@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Mood
+from stallwatch.parsers.logs.classify.clauses import Activity
 from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import METRICS, POSITIONS, Number
 from stallwatch.parsers.logs.classify.tokens import BAR
@@ -35,13 +35,15 @@ class Counters(NamedTuple):
     is_bare: bool  # nothing says what those followed count, so going round and round is no sign of work
 
 
-def counters_in(numbers: list[Number], mood: Mood, shows_training: bool) -> Counters:
-    """`mood` is that of all the line's clauses, and `shows_training` tells that it has a loss, a metric or a pace."""
+def counters_in(numbers: list[Number], activity: Activity, shows_training: bool) -> Counters:
+    """`activity` is that of the whole line, and `shows_training` tells that it has a loss, a metric or a pace."""
     found = [number for number in numbers if number.role in POSITIONS]
     of_waiting = [number for number in found if _counts_waiting(number)]
     found = [number for number in found if not _counts_waiting(number)]
     sure = [
-        number for number in found if not _is_troubled(number) and (not mood or shows_training or _names_work(number))
+        number
+        for number in found
+        if not _is_troubled(number) and (not activity or shows_training or _names_work(number))
     ]
     has_loss = any(number.role is Role.LOSS for number in numbers)
     followed = sure if sure or has_loss else found
@@ -86,14 +88,14 @@ def _counts_waiting(number: Number) -> bool:
     if _names_work(number):
         return False
     if number.name not in ("", "%"):
-        return bool(number.mood & (Mood.WAITING | Mood.RETRYING)) and bool(number.label.mood)
-    is_aside = number.before.endswith(("(", "[")) and Mood.WAITING in number.mood
-    return is_aside or bool(number.mood & (Mood.RETRYING | Mood.MONITORING) and number.name == "")
+        return bool(number.activity & (Activity.WAITING | Activity.RETRYING)) and bool(number.label.activity)
+    is_aside = number.before.endswith(("(", "[")) and Activity.WAITING in number.activity
+    return is_aside or bool(number.activity & (Activity.RETRYING | Activity.MONITORING) and number.name == "")
 
 
 def _is_troubled(number: Number) -> bool:
     """A heartbeat may tell the real step, but a step that failed or is waited for has not been made."""
-    return bool(number.mood & (Mood.WAITING | Mood.RETRYING | Mood.FAILING))
+    return bool(number.activity & (Activity.WAITING | Activity.RETRYING | Activity.FAILING))
 
 
 def _scale(after: str) -> float:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Mood, label_mood, words_in
+from stallwatch.parsers.logs.classify.clauses import Activity, label_activity, words_in
 from stallwatch.parsers.logs.classify.tokens import BAR, GAP, PATH
 
 
@@ -54,7 +54,7 @@ class Label:
     name: list[str]  # those of the last identifier: train, loss, step for "train_loss_step"
     is_flag: bool
     is_per_time: bool  # tokens/s
-    mood: Mood
+    activity: Activity
 
     @classmethod
     @lru_cache(maxsize=2048)
@@ -70,7 +70,7 @@ class Label:
         is_per_time = bool(tokens) and _PER_TIME.search(tokens[-1]) is not None
         own = tokens[-1:] if piece.endswith("=") else tokens
         is_flag = bool(name) and tokens[-1].lstrip("\"'[").startswith("--")
-        return cls(clause, name, is_flag, is_per_time, label_mood(" ".join(own)))
+        return cls(clause, name, is_flag, is_per_time, label_activity(" ".join(own)))
 
     @property
     def last(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Mood, clauses_of, mood_of, words_in
+from stallwatch.parsers.logs.classify.clauses import Activity, activity_of, clauses_of, words_in
 from stallwatch.parsers.logs.classify.content import Content, content_of
 from stallwatch.parsers.logs.classify.counters import CounterSlot, counters_in, reports_work
 from stallwatch.parsers.logs.classify.labels import Role
@@ -32,7 +32,7 @@ class Layout:
     shape: int
     content: Content
     hints: Hints
-    mood: Mood = Mood.PLAIN  # of all its clauses together
+    activity: Activity = Activity.NONE  # of all its clauses together
     counters: tuple[CounterSlot, ...] = ()
     losses: tuple[int, ...] = ()
     scores: tuple[int, ...] = ()
@@ -56,23 +56,23 @@ def layout_of(pieces: tuple[str, ...]) -> Layout:
     if words.SET_UP.search(text):
         content = Content(digest(text), tuple(range(len(pieces) - 1)), has_paths=True)
         return Layout(_shape(text), content, Hints(may_crash=hints_of(text, []).may_crash))
-    clauses, mood = clauses_of(pieces), Mood.PLAIN
+    clauses, activity = clauses_of(pieces), Activity.NONE
     for clause in clauses:
-        mood |= clause.mood
+        activity |= clause.activity
     numbers = assign_roles(pieces, has_bar=BAR in text)
     losses = [number for number in numbers if number.role is Role.LOSS]
     scores = [number for number in numbers if number.role is Role.SCORE]
     plain_scores = [score for score in scores if words.WEAK_SCORES.isdisjoint(score.label.name)]
     has_metric = bool(losses or plain_scores)
-    counters = counters_in(numbers, mood, has_metric or words.PACE.search(text) is not None)
+    counters = counters_in(numbers, activity, has_metric or words.PACE.search(text) is not None)
     followed = counters.followed
-    is_heartbeat = bool(mood & Mood.IDLE) and not has_metric
+    is_heartbeat = bool(activity & Activity.IDLE) and not has_metric
     skips = _skip_count(numbers, followed)
     return Layout(
         shape=_shape(text) if numbers else 0,
         content=content_of(numbers, counters, clauses, text, len(pieces) - 1),
         hints=hints_of(text, clauses),
-        mood=mood,
+        activity=activity,
         counters=tuple(CounterSlot.of(number, pieces) for number in followed),
         losses=tuple(number.index for number in losses),
         scores=tuple(number.index for number in (scores if followed and not is_heartbeat else plain_scores)),
@@ -101,11 +101,11 @@ def _failure_counts(numbers: list[Number]) -> tuple[int, ...]:
     """The numbers of `errors=2` and `2 failed`. A lone "error" may be a metric, and a lone "timeout" a setting."""
     found, has_position = [], any(number.role in POSITIONS for number in numbers)
     for number in numbers:
-        if Mood.FAILING not in number.mood:
+        if Activity.FAILING not in number.activity:
             continue
         named = number.label.name or number.following
         counted = [word for word in named if word != "timeout" and (word != "error" or not has_position)]
-        if Mood.FAILING in mood_of(" ".join(counted)) and {"max", "limit"}.isdisjoint(named):
+        if Activity.FAILING in activity_of(" ".join(counted)) and {"max", "limit"}.isdisjoint(named):
             found.append(number.index)
     return tuple(found)
 

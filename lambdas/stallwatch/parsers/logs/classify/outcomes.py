@@ -4,23 +4,24 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stallwatch.parsers.crashes import EXCEPTION_NAME, FATAL_SIGNAL_NAME, MEMORY_FAULT, PANIC
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Clause, Mood, mood_of
+from stallwatch.parsers.logs.classify.clauses import Activity, Clause, activity_of
 from stallwatch.parsers.logs.classify.tokens import NUMBER
 
 # These are matched against the line itself, since they turn on a number or a path.
 _CRASH = re.compile(
-    r"""
-      Traceback\ \(most\ recent|Fatal\ Python\ error|terminate\ called|Exception\ in\ thread|panicked\ at
-    | ^(?:\[[^\]]{1,40}\]:?\ ?|\([^)]{1,80}\)\ |\d{1,4}:\ )*+(?:[a-z_][\w]*+\.)*+
-        (?:[A-Z]\w{0,60}(?:Error|Exception)|Exception|KeyboardInterrupt)(?::\ |:?$)           # an exception's last line
-    | \bSIG(?:SEGV|ABRT|KILL|BUS|ILL|FPE)\b|^Killed$|\d\ Killed\b
-    | (?i:segmentation\ fault|core\ dumped|\bbus\ error|(?:killed|terminated|died|exited)\ (?:by|with|on)\ signal
+    rf"""
+      Traceback\ \(most\ recent|Fatal\ Python\ error|terminate\ called|Exception\ in\ thread|{PANIC}
+    | ^(?:\[[^\]]{{1,40}}\]:?\ ?|\([^)]{{1,80}}\)\ |\d{{1,4}}:\ )*+(?:[a-z_][\w]*+\.)*+
+        (?:{EXCEPTION_NAME}|KeyboardInterrupt)(?::\ |:?$)           # an exception's last line
+    | \b(?:{FATAL_SIGNAL_NAME}|SIGABRT)\b|{MEMORY_FAULT}|^Killed$|\d\ Killed\b
+    | (?i:core\ dumped|(?:killed|terminated|died|exited)\ (?:by|with|on)\ signal
         | \b(?:exit(?:ed)?(?:\ with)?[\ _]?(?:code|status)|return(?:ed)?[\ _]?code|exited\ with)["']?\ ?[:=]?\ ?-?[1-9]
         | non-?zero\ (?:exit|status|return)
         | \b(?:restart(?:ing)?|relaunch(?:ing)?|respawn(?:ing)?)\ (?:the\ |all\ |failed\ )?
             (?:workers?|ranks?|trainers?|training|actors?|process(?:es)?|job)\b(?![:=])
-        | \b(?:worker|actor|process)\b.{0,40}?\b(?:died|crashed)\b)
+        | \b(?:worker|actor|process)\b.{{0,40}}?\b(?:died|crashed)\b)
     """,
     re.VERBOSE,
 )
@@ -76,7 +77,7 @@ def hints_of(text: str, clauses: list[Clause]) -> Hints:
         may_crash=_MAY_CRASH.search(text) is not None,
         may_call=_MAY_CALL.search(text) is not None,
         may_skip=("skip" in text or "ignoring" in text) and _OPTIMIZER.search(text) is not None,
-        reports_error=any(Mood.FAILING in clause.mood for clause in clauses),
+        reports_error=any(Activity.FAILING in clause.activity for clause in clauses),
         reports_success=(_SUCCESS.search(text) is not None and _has_success(clauses))
         or (_FINISHED.search(text) is not None and _has_finished(clauses)),
     )
@@ -88,7 +89,7 @@ def _has_success(clauses: list[Clause]) -> bool:
             # In "health check: success" the subject is in the clause before.
             is_bare = len(found[0].split()) == 1 and len(clause.text.split()) == 1
             subject = f"{before.text} {clause.text}" if before and is_bare else clause.text
-            if not mood_of(subject) & Mood.IDLE and not _PROBE.search(subject):
+            if not activity_of(subject) & Activity.IDLE and not _PROBE.search(subject):
                 return True
     return False
 
@@ -99,7 +100,7 @@ def _has_finished(clauses: list[Clause]) -> bool:
             subject = f"{before.text} {clause.text}" if before and len(clause.text.split()) == 1 else clause.text
             is_counted = NUMBER in _TIME_TAKEN.sub("", subject)
             is_routine = _PROBE.search(subject) or _HOUSEKEEPING.search(subject)
-            if not (is_counted or is_routine or mood_of(subject) & Mood.IDLE):
+            if not (is_counted or is_routine or activity_of(subject) & Activity.IDLE):
                 return True
     return False
 

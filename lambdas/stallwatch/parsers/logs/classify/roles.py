@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Mood, clause_after, mood_of, words_in
+from stallwatch.parsers.logs.classify.clauses import Activity, activity_of, clause_after, words_in
 from stallwatch.parsers.logs.classify.labels import Label, Role, role_of, unit_after
 from stallwatch.parsers.logs.classify.tokens import BAR
 
@@ -28,7 +28,7 @@ class Number:
     total: int | None = None
     after_total: str = ""
     following: list[str] = field(default_factory=list)  # the first words after it and its unit or total
-    mood: Mood = Mood.PLAIN  # of its label and of those words
+    activity: Activity = Activity.NONE  # of its label and of those words
 
     @property
     def is_work(self) -> bool:
@@ -50,7 +50,7 @@ def assign_roles(pieces: tuple[str, ...], has_bar: bool) -> list[Number]:
         is_last = index == len(pieces) - 2
         trailing = words_in(clause_after(rest, is_last))
         number.following = trailing[:2]
-        number.mood = label.mood | mood_of(" ".join(number.following))
+        number.activity = label.activity | activity_of(" ".join(number.following))
         if number.role in POSITIONS:
             number.name = words.COUNTERS.get(label.last) or words.TALLIES.get(label.last, "sample")
         if numbers:
@@ -81,9 +81,11 @@ def _is_part_of_name(before: str, label: Label, after: str) -> bool:
 def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool) -> None:
     """A number with no label of its own belongs with the one before it."""
     if previous.name == "%" and BAR in number.before + number.after:
-        number.mood = previous.label.mood  # a bar's description comes before its percentage
+        number.activity = previous.label.activity  # a bar's description comes before its percentage
     if _OUT_OF.fullmatch(number.before):
-        number.mood = previous.mood = previous.mood | (Mood.PLAIN if BAR in number.after else number.mood)
+        number.activity = previous.activity = previous.activity | (
+            Activity.NONE if BAR in number.after else number.activity
+        )
         previous.after_total, previous.following = number.after, number.following
         drawn = has_bar and _COUNT_THEN_BAR.match(number.after) is not None
         bare = previous.role in (Role.UNKNOWN, Role.TALLY) and unit is None
@@ -124,7 +126,7 @@ def _take_label_after(number: Number, trailing: list[str]) -> None:
         return
     label = Label.before("_".join(trailing))
     role = role_of(label, None)
-    if role in METRICS and not label.mood and trailing[0] not in words.TALLIES:
+    if role in METRICS and not label.activity and trailing[0] not in words.TALLIES:
         number.role, number.label, number.name = role, label, ""
     elif role is Role.COUNTER and number.role is Role.UNKNOWN and trailing[0] == label.last:
         number.role, number.name = role, words.COUNTERS[label.last]

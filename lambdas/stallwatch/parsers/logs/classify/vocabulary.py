@@ -115,7 +115,7 @@ STARTING = re.compile(r"\b(?:start(?:ing)?|begin(?:ning)?|resum\w++|restor\w++|l
 FINISHED = re.compile(r"\b(?:done|finished|complete[d]?|end(?:ed)?|took|saved|saving|eta)\b")
 CONFIGURATION = re.compile(r"config|hyper.?param|\barg(?:ument)?s\b|\bparams\b|\bsettings\b|\boptions\b")
 
-# Phrases that give a clause or a label its mood. They are matched against lower-case words, one space apart, so
+# Phrases that name the activity of a clause or a label. They are matched against lower-case words, one space apart, so
 # "ReadTimeout" and "read_timeout" are both "read timeout".
 WAITING = (
     r"wait(?:s|ing|ed)?|awaiting|sleep(?:ing)?|poll(?:s|ing|ed)?|idle|idling|blocked|stuck|stalled|hung|hang|deadlock"

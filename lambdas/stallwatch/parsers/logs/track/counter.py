@@ -25,7 +25,7 @@ class Track:
     advances: int = 0
     added: int = 0  # readings since the last purge
     purged: int = 0
-    replayed: int = 0  # rises since the counter first fell back on old ground; -1 once it has fallen again
+    replayed: int = 0  # rises since the counter first went back to earlier steps; -1 once it has fallen again
     may_be_old: int = 0  # it began after hosts had been forgotten, and has not been seen to move since
 
     @classmethod
@@ -55,10 +55,10 @@ class Track:
         if is_record or lap is LogRule.COUNTER_LAPPED:
             return LogRule.COUNTER_MOVED if is_record else lap
         if is_new:
-            # A bare step on ground already covered may only seem new, because it was purged.
+            # A bare step below the highest so far may only seem new, because it was purged.
             is_bare = len(line.counts) == 1 and not (count.total or line.losses or line.scores)
-            return LogRule.OLD_GROUND if is_bare and self.purged else LogRule.COUNTER_MOVED
-        return LogRule.OLD_GROUND if is_replay else lap
+            return LogRule.REVISITED_STEP if is_bare and self.purged else LogRule.COUNTER_MOVED
+        return LogRule.REVISITED_STEP if is_replay else lap
 
     def _follow_loss(self, line: ParsedLine, fingerprint: int) -> LogRule:
         changed = next(reversed(self.seen), None) != fingerprint

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from stallwatch.parsers.logs.classify.clauses import Mood
+from stallwatch.parsers.logs.classify.clauses import Activity
 from stallwatch.parsers.logs.classify.line import ParsedLine
 from stallwatch.parsers.logs.digests import digest, pack, remember, unpack
 from stallwatch.parsers.logs.grade import LogRule
@@ -13,10 +13,10 @@ _LINES = 1_024
 _LINES_WHILE_PROGRESSING = 32
 _RATES = 32
 _NOISE_RULES = {
-    Mood.WAITING: LogRule.WAITING,
-    Mood.RETRYING: LogRule.WAITING,
-    Mood.FAILING: LogRule.FAILING,
-    Mood.MONITORING: LogRule.MONITORING,
+    Activity.WAITING: LogRule.WAITING,
+    Activity.RETRYING: LogRule.WAITING,
+    Activity.FAILING: LogRule.FAILING,
+    Activity.MONITORING: LogRule.MONITORING,
 }
 
 
@@ -40,8 +40,8 @@ class Novelty:
             return LogRule.SUCCESSFUL_CALL
         if line.is_probe:
             return LogRule.MONITORING
-        for mood, rule in _NOISE_RULES.items() if line.layout.mood else ():
-            if mood in line.layout.mood:
+        for activity, rule in _NOISE_RULES.items() if line.layout.activity else ():
+            if activity in line.layout.activity:
                 return rule
         return LogRule.REPEATED if line.wording or line.values or line.counts else LogRule.NO_WORK
 
