@@ -1,13 +1,15 @@
 """A member stack and the central alert stack: who is told, when a stop may follow, and how fast email goes."""
 
+import io
 import json
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
-from stallwatch.alerts.central import Central, SendOutcome
+from stallwatch.alerts.central import PROTOCOL, Central, SendOutcome
 from stallwatch.alerts.routing import is_routed
+from stallwatch.config.policy import Policy
 from stallwatch.model.run import Channel, Message, Publication
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.store.resources import StackResources
@@ -83,6 +85,52 @@ def test_the_countdown_starts_when_the_warning_goes_out_and_a_lost_answer_sends_
     [warning] = [each for each in world.messages if each.kind == "stalled" and "will be stopped" in each.email]
     [stop] = job.stops
     assert 30 * MINUTE <= warning.t <= stop - world.settings.countdown
+
+
+def member_of(central, **changes):
+    deployment = central.world.deployment
+    deployment = replace(deployment, settings=deployment.settings.updated(changes))
+    return Central.of(StackResources(central.resources.aws, deployment))
+
+
+@pytest.mark.parametrize(
+    ("centrally", "in_member", "listeners"),
+    [("email,sms", "sms", set()), ("sms", "email", {"email"})],
+)
+def test_the_members_own_setting_says_which_protocols_count_as_a_warning(centrally, in_member, listeners):
+    with with_central(settings(warning_protocols=centrally), deployed=False) as (_, central):
+        member = member_of(central, warning_protocols=in_member)
+        assert member.listeners(Policy(settings=settings(), watched=True, stopping=True)) == listeners
+
+
+@pytest.mark.parametrize(("texts_left", "outcome"), [(1, SendOutcome.SENT), (0, SendOutcome.UNHEARD)])
+def test_a_member_that_asks_again_is_told_the_same_of_who_heard(texts_left, outcome):
+    chosen = settings(email=(), sms=(PHONE,), max_texts_per_hour=1 + texts_left)
+    warning = replace(message(1), warns_of=0, needs_text=True)
+    with with_central(chosen, deployed=False) as (world, central):
+        member = member_of(central)
+        member.send(message(0), "another")
+        assert [member.send(warning, "job") for _ in range(2)] == [outcome] * 2
+    assert received(world) == {(PHONE, "stalled"): 1 + texts_left}
+
+
+@pytest.mark.parametrize("answer", ["queued", None])
+def test_an_answer_that_this_release_does_not_know_is_no_delivery(answer):
+    def answer_as_a_later_release(call, proceed):
+        if call.name == "lambda:Invoke" and json.loads(call.params["Payload"])["ask"] == "send":
+            return {"Payload": io.BytesIO(json.dumps({"answer": answer}).encode())}
+        return proceed()
+
+    with with_central(settings(), answer_as_a_later_release) as (world, central):
+        assert member_of(central).send(message(0), "job") is SendOutcome.BUSY
+        job = hangs(world)
+        world.run_for(LONG_ENOUGH)
+    assert (job.stops, world.errors) == ([], [])
+
+
+def test_a_request_from_a_later_release_is_refused_and_not_guessed_at():
+    with with_central(settings(), deployed=False) as (_, central), pytest.raises(ValueError, match="upgrade"):
+        central.invoke({"version": PROTOCOL + 1, "ask": "listeners"})
 
 
 def test_many_members_at_once_stay_within_five_emails_a_second():
