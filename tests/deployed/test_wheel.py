@@ -12,7 +12,7 @@ def test_the_manuals_cdk_app_makes_a_working_bundle_from_the_wheel(tmp_path):
     site = tmp_path / "site"
     zipfile.ZipFile(wheel).extractall(site)
     packages = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
-    assert packages == {"stallwatch", "stallwatch_cdk", "stallwatch_cli", "stallwatch_sandbox"}
+    assert packages == {"stallwatch", "stallwatch_cdk", "stallwatch_cli", "stallwatch_probe", "stallwatch_sandbox"}
     (site / "stallwatch/from_the_wheel.py").touch()
 
     bundle = synthesize_the_example(sys.executable, tmp_path, PYTHONPATH=str(site))

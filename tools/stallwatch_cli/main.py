@@ -22,6 +22,7 @@ from stallwatch_cli.commands.explain import explain
 from stallwatch_cli.commands.export import export
 from stallwatch_cli.commands.holds import pause, resume, snooze
 from stallwatch_cli.commands.incidents import incidents
+from stallwatch_cli.commands.probe import probe
 from stallwatch_cli.commands.record import record
 from stallwatch_cli.commands.replay import replay
 from stallwatch_cli.commands.rollout import rollout
@@ -49,6 +50,7 @@ for command in (
     incidents,
     doctor,
     selftest,
+    probe,
     export,
     rollout,
     demo,

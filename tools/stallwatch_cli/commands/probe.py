@@ -1,0 +1,32 @@
+"""`stallwatch probe`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stallwatch_cli.errors import CommandError
+from stallwatch_cli.probe_files import PACKAGE, SITECUSTOMIZE, probe_files
+from stallwatch_cli.render.paragraphs import paragraph
+from stallwatch_cli.render.terminal import console
+
+
+def probe(
+    output: Annotated[Path, typer.Option("--output", metavar="DIR", help="The folder to write to.")],
+) -> None:
+    """Write the probe, which reports from inside a job what each of its processes is doing."""
+    if output.exists() and not output.is_dir():
+        raise CommandError(f"{output} is a file; give a folder")
+    existing = output / SITECUSTOMIZE
+    if existing.exists() and PACKAGE.encode() not in existing.read_bytes():
+        raise CommandError(f"{existing} is not the probe's, and would be overwritten; give another folder")
+    (output / PACKAGE).mkdir(parents=True, exist_ok=True)
+    for name, content in probe_files().items():
+        (output / name).write_bytes(content)
+    paragraph(
+        console(),
+        f"The probe is in {output}. Put that folder on the job's PYTHONPATH, or copy its {PACKAGE} folder next to "
+        f"your script and begin the script with `import {PACKAGE}.auto`.",
+    )

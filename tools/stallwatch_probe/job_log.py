@@ -1,0 +1,94 @@
+"""Writes a report to the job's log, as one line, and never to a pipe or a file that the job itself reads."""
+
+from __future__ import annotations
+
+import os
+
+from .procfs import link, listing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+VERSION = 1
+# A write of up to 4,096 bytes to a pipe is never mixed with another.
+LONGEST_LINE = 4000
+_FILE_TYPE, _REGULAR, _READABLE = 0o170000, 0o100000, 0o400
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f'"{key}":{_json(item)}' for key, item in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(_json, value)) + "]"
+    if isinstance(value, str):
+        return '"' + "".join(map(_character, value)) + '"'
+    return str(value)
+
+
+def _character(character: str) -> str:
+    if " " <= character <= "~" and character not in '"\\[#':
+        return character
+    code = ord(character)
+    return f"\\u{code:04x}" if code < 0xD800 or 0xDFFF < code <= 0xFFFF else "?"
+
+
+def line_of(report: dict[str, Any]) -> bytes:
+    """Stacks are left out, the commonest first, until it fits."""
+    body = _json(report).encode()
+    checksum = int.from_bytes(body, "big") % 4_294_967_291
+    line = b"[stallwatch-probe %d] %s %08x [/stallwatch-probe]\n" % (VERSION, body, checksum)
+    if len(line) > LONGEST_LINE and report.get("stacks"):
+        return line_of({**report, "stacks": report["stacks"][:-1]})
+    return line
+
+
+class JobLog:
+    def __init__(self) -> None:
+        self._read_by_job: dict[str, bool] = {}
+
+    def write(self, line: bytes, pids: list[int]) -> None:
+        """`pids` begins with the job's first process. A line that would have to wait is dropped."""
+        if len(line) > LONGEST_LINE:
+            return
+        for pid in pids:
+            for path in (f"/proc/{pid}/fd/2", f"/proc/{pid}/fd/1"):
+                target = link(path)
+                is_terminal = pid == pids[0] and target.startswith(("/dev/pts/", "/dev/tty"))
+                if (is_terminal or self._leaves_the_job(target, pids)) and _write_once(path, target, line):
+                    return
+        if pids[0] != 1 and _is_redirected_console(pids[0]):
+            os.write(2, line)
+
+    def _leaves_the_job(self, target: str, pids: list[int]) -> bool:
+        if target.startswith("pipe:") and target not in self._read_by_job:
+            self._read_by_job = dict(list(self._read_by_job.items())[-200:])
+            self._read_by_job[target] = any(_reads(pid, target) for pid in pids)
+        return self._read_by_job.get(target) is False
+
+
+def _reads(pid: int, pipe: str) -> bool:
+    paths = (f"/proc/{pid}/fd/{number}" for number in listing(f"/proc/{pid}/fd"))
+    return any(link(path) == pipe and os.lstat(path).st_mode & _READABLE for path in paths)
+
+
+def _write_once(path: str, target: str, line: bytes) -> bool:
+    """Opened anew each time, so that the job's own descriptor stays blocking, and nothing holds the log open."""
+    try:
+        file = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError:
+        return False
+    try:
+        if link(f"/proc/self/fd/{file}") == target:
+            os.write(file, line)
+    except OSError:
+        pass
+    finally:
+        os.close(file)
+    return True
+
+
+def _is_redirected_console(first: int) -> bool:
+    """As after `python train.py > log 2>&1`, outside a container."""
+    targets = {link(f"/proc/{pid}/fd/{number}") for pid in (first, "self") for number in (1, 2)}
+    return len(targets) == 1 and os.fstat(2).st_mode & _FILE_TYPE == _REGULAR

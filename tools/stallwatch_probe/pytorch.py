@@ -1,0 +1,100 @@
+"""What PyTorch knows, if the job has imported it. Any of its functions may be missing, or raise."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_LAUNCHERS = (("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
+_GLOO, _NCCL = "_dump_fr_trace_json", "_dump_nccl_trace_json"
+
+
+def hook_optimizers(hook: Callable[..., None], running: Callable[[], set[str]]) -> bool:
+    try:
+        module = sys.modules["torch.optim.optimizer"]
+        # A step that is going through other hooks would fail if one were added under it.
+        if getattr(module, "_global_optimizer_post_hooks", None) and module.__file__ in running():
+            return False
+        module.register_optimizer_step_post_hook(hook)
+    except Exception:
+        return False
+    return True
+
+
+def joined_rank() -> tuple[int, int] | None:
+    """The rank and the world size, once this process has joined a group."""
+    try:
+        c10d = sys.modules["torch.distributed.distributed_c10d"]
+        return (int(c10d.get_rank()), int(c10d.get_world_size())) if c10d.is_initialized() else None
+    except Exception:
+        return None
+
+
+def launched_rank() -> tuple[int, int] | None:
+    """What a launcher has said. A rank's children inherit that."""
+    for names in _LAUNCHERS:
+        rank, world = (os.environ.get(name, "") for name in names)
+        if rank.isdecimal() and world.isdecimal():
+            return int(rank), int(world)
+    return None
+
+
+def gpu_index() -> int | None:
+    """By convention only. Asking CUDA could start it, or block."""
+    local = os.environ.get("LOCAL_RANK") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", "")
+    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.strip()]
+    if visible and local.isdecimal():
+        local = visible[int(local) % len(visible)]
+    return int(local) if local.isdecimal() else None
+
+
+def _flight_record(recorder: str, with_entries: bool = False) -> Any:
+    dump = getattr(sys.modules["torch"]._C._distributed_c10d, recorder)
+    return sys.modules["json"].loads(dump(includeCollectives=with_entries, onlyActive=True))
+
+
+class Collectives:
+    """Follows the flight recorder's count of the collectives that each group has begun and completed."""
+
+    def __init__(self) -> None:
+        self.completed = 0
+        # The name of each unfinished collective, where that is known.
+        self.unfinished: dict[tuple[str, str, int, int], str] = {}
+        self._counts: dict[tuple[str, str], tuple[int, int]] = {}
+        self._harmless: set[tuple[str, str, int, int]] = set()
+
+    def read(self, stepped: bool) -> bool:
+        """Says whether the same collectives are unfinished as at the last reading."""
+        counts = {}
+        for recorder in (_GLOO, _NCCL):
+            try:
+                for group, status in _flight_record(recorder)["pg_status"].items():
+                    begun, done = status["last_enqueued_collective"], status["last_completed_collective"]
+                    counts[recorder, group] = int(begun), int(done)
+            except Exception:
+                continue
+        self.completed += sum(done != self._counts.get(key, (0, -1))[1] for key, (_, done) in counts.items())
+        same, self._counts = counts == self._counts, counts
+        behind = {(*key, begun, done) for key, (begun, done) in counts.items() if begun != done}
+        # Training has gone on past it, as it does past a posted receive or an aborted group.
+        self._harmless = behind & (self._harmless | (set(self.unfinished) if stepped else set()))
+        self.unfinished = {key: self.unfinished.get(key, "") for key in behind - self._harmless}
+        if same and not stepped:
+            self._name_gloo_collectives()
+        return same and bool(self.unfinished)
+
+    def _name_gloo_collectives(self) -> None:
+        """Gloo completes out of order, so its counts can differ for good. NCCL's entries would take CUDA calls."""
+        for key in [key for key, name in self.unfinished.items() if key[0] == _GLOO and not name]:
+            try:
+                entries = _flight_record(_GLOO, with_entries=True).get("entries", ())
+                active = [entry for entry in entries if str(entry["pg_id"]) == key[1] and not entry["retired"]]
+                self.unfinished[key] = str(active[0]["profiling_name"]).rpartition(":")[2]
+            except Exception:
+                del self.unfinished[key]
+                self._harmless.add(key)

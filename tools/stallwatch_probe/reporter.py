@@ -1,0 +1,153 @@
+"""Makes a host's report from two looks at it. The report has measurements, and the watchdog judges them."""
+
+from __future__ import annotations
+
+import os
+
+from .board import Board
+from .host import Host
+from .job_log import JobLog, line_of
+from .procfs import cpu_clock
+from .remote_calls import Callers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Past these, a host is so plainly at work that its stacks are left out.
+_PLAIN_CPU, _PLAIN_BYTES = 20, 100_000
+
+
+class Reporter:
+    def __init__(self, first: int, board: Board, stale_after: float) -> None:
+        self._first, self._board, self._stale_after = first, board, stale_after
+        self._log, self._callers = JobLog(), Callers()
+        self._calls: dict[int, int] = {}
+        self._host = self._look()
+
+    def tick(self, traffic: bool) -> None:
+        """Processes that have no probe, or a silent one, are watched from here."""
+        host = self._host
+        others = [pid for pid in host.processes if pid not in host.fresh and pid not in host.background]
+        clocks = {pid: cpu_clock(pid, is_thread=False) for pid in others}
+        for pid in self._callers.among({pid: cpu for pid, cpu in clocks.items() if cpu}, traffic):
+            self._calls[pid] = self._calls.get(pid, 0) + 1
+
+    def report(self) -> None:
+        before, host = self._host, self._look()
+        calls, self._calls, self._host = self._calls, {}, host
+        report: dict[str, Any] = {"span": round(host.at - before.at, 1)}
+        if os.environ.get("SM_CURRENT_HOST"):
+            report["host"] = os.environ["SM_CURRENT_HOST"][:63]
+        if host.ranks:
+            report["ranks"] = sorted(set(host.ranks.values()))
+            report["world"] = max(host.summaries[pid]["rank"][1] for pid in host.ranks)
+        last_step = _last_step(host)
+        if last_step > _last_step(before):
+            report["trained"] = round(max(host.at - last_step, 0))
+        else:
+            report.update(_quiet_report(before, host, calls))
+        self._log.write(line_of(report), list(host.processes))
+        self._clear_board(host)
+
+    def _look(self) -> Host:
+        return Host(self._first, self._board.summaries(), self._stale_after)
+
+    def _clear_board(self, host: Host) -> None:
+        """The last summary of a rank stays until the rank is launched again, to show that it is gone."""
+        for key, summary in host.ended.items():
+            if not summary["joined"] or summary["rank"][0] in host.ranks.values():
+                self._board.remove(key)
+
+
+def _last_step(host: Host) -> float:
+    summaries = (*host.summaries.values(), *host.ended.values())
+    return float(max((each["stepped_at"] or 0 for each in summaries), default=0))
+
+
+def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str, float]:
+    """What one process did between the two looks. CPU is in percent of a core, and data in bytes a second."""
+    now, span = host.processes[pid], host.at - before.at
+    then = before.processes.get(pid)
+    then = then if then and then.key == now.key else None
+    cpu = (now.cpu - (then.cpu if then else 0)) / span
+    data = (host.data[pid] - (before.data[pid] if then else 0)) / span
+    called, collectives = calls.get(pid, 0), 0
+    new, old = host.fresh.get(pid), before.fresh.get(pid) if then else None
+    if new and old and new["at"] > old["at"]:
+        between = new["at"] - old["at"]
+        cpu = (new["work"] - old["work"]) / between
+        data = (new["data"] - old["data"]) / between + (now.paged_in - (then.paged_in if then else 0)) / span
+        called, collectives = new["calls"] - old["calls"], new["collectives"] - old["collectives"]
+    elif pid in host.ranks and not new:
+        cpu = 0  # It may be waiting for a collective with the GIL held.
+    ran_programs = now.children_faults > (then.children_faults if then else 0) and pid not in host.background
+    return {
+        "cpu": 100 * (max(cpu, 0) + (now.children_cpu - (then.children_cpu if then else 0)) / span),
+        "disk": max(data, 0),
+        # A program that comes and goes between two looks may have made the host's traffic.
+        "calls": called + (ran_programs and host.network > before.network),
+        "collectives": collectives,
+    }
+
+
+def _quiet_report(before: Host, host: Host, calls: dict[int, int]) -> dict[str, Any]:
+    use = {pid: _use(before, host, pid, calls) for pid in host.processes}
+    working = {pid: each for pid, each in use.items() if pid not in host.background}
+    waiting = [pid for pid in host.ranks if (host.fresh.get(pid, {}).get("waiting_since") or host.at) <= before.at]
+    ranks, scripts = set(host.ranks.values()), host.scripts()
+    report: dict[str, Any] = {
+        "cpu": round(max((each["cpu"] for each in working.values()), default=0), 1),
+        "cpu_total": round(sum(each["cpu"] for each in use.values()), 1),
+        "disk": round(max((each["disk"] for each in working.values()), default=0)),
+        "network": round(abs(host.network - before.network) / (host.at - before.at)),
+        "calls": sum(each["calls"] for each in working.values()),
+        "collectives": sum(each["collectives"] for each in use.values()),
+        "waiting": sorted(ranks - {rank for pid, rank in host.ranks.items() if pid not in waiting}),
+        "gone": sorted({each["rank"][0] for each in host.ended.values() if each["joined"]} - ranks),
+        "silent": sum(pid not in host.fresh for pid in scripts),
+    }
+    busiest = max(working, key=lambda pid: _weight(working[pid]), default=None)
+    if busiest is not None and _weight(working[busiest]) >= 1:
+        calls_only = working[busiest]["calls"] and working[busiest]["cpu"] < _PLAIN_CPU
+        report["busiest"] = _who(host, busiest, "caller" if calls_only else "busiest")
+    if report["cpu"] < _PLAIN_CPU and max(report["disk"], report["network"]) < _PLAIN_BYTES:
+        report["gpus"] = _gpus(host, waiting)
+        report["stacks"] = [] if report["collectives"] else _stacks(host, [pid for pid in scripts if pid in host.fresh])
+    return {name: value for name, value in report.items() if value}
+
+
+def _weight(use: dict[str, float]) -> float:
+    return use["cpu"] + use["disk"] / 5000 + 2 * bool(use["calls"])
+
+
+def _gpus(host: Host, waiting: list[int]) -> list[list[int]]:
+    """Each GPU's use, memory traffic and power, and 1 if its rank waits in a collective."""
+    gpus: list[list[int]] = next((each["gpus"] for each in host.fresh.values() if each.get("gpus")), [])
+    theirs = {host.fresh[pid]["gpu"] for pid in waiting}
+    all_wait = bool(waiting) and len(waiting) == len(host.ranks)
+    return [[*gpu, int(all_wait or index in theirs)] for index, gpu in enumerate(gpus)]
+
+
+def _who(host: Host, pid: int, stack: str) -> dict[str, Any]:
+    line = [pid, *host.ancestors(pid)]
+    found: dict[str, Any] = {}
+    ranks = [host.ranks[each] for each in line if each in host.ranks]
+    if ranks:
+        found["rank"] = ranks[0]
+    if pid not in host.summaries:
+        found["program"] = host.processes[pid].name
+    stacks = [host.fresh[each][stack if each == pid else "busiest"] for each in line if each in host.fresh]
+    found["frames"] = [frame for each in stacks for frame in each if frame[3]][:1]
+    return found
+
+
+def _stacks(host: Host, scripts: list[int]) -> list[dict[str, Any]]:
+    """Ranks that stand in the same place share an entry. The rarest comes first."""
+    groups: dict[str, dict[str, Any]] = {}
+    for pid in scripts:
+        summary = host.fresh[pid]
+        place = {"call": summary["call"][:40], "ended": int(summary["ended"]), "wait": host.wait_of(pid)}
+        group = groups.setdefault(repr(place), {"ranks": [], **{key: value for key, value in place.items() if value}})
+        group["ranks"] = sorted({*group["ranks"], host.ranks[pid]}) if pid in host.ranks else []
+    return sorted(groups.values(), key=lambda group: (len(group["ranks"]), "call" in group))[:8]

@@ -1,0 +1,123 @@
+"""The stacks of this process's threads, and which of them the main thread waits for."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+    # The file, the line, the function, and 1 for the job's own code. A stack has its innermost frame first.
+    Frame = tuple[str, int, str, int]
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+_DEEPEST = 200
+# These report or supervise whether or not the job gets anywhere.
+TRACKERS = ("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "tensorboard", "swanlab", "trackio", "smdebug")
+_LAUNCHERS = ("sagemaker_training/", "torch/distributed/elastic/", "sm_drivers/")
+_RENDEZVOUS = ("init_process_group", "new_group", "init_device_mesh")
+
+
+def current_frames() -> dict[int, FrameType]:
+    # In 3.11, a garbage collection inside this call can deadlock the process.
+    hold_collector = sys.version_info[:2] == (3, 11) and gc.isenabled()
+    if hold_collector:
+        gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if hold_collector:
+            gc.enable()
+
+
+def outwards(frame: FrameType | None) -> list[FrameType]:
+    found: list[FrameType] = []
+    while frame is not None and len(found) < _DEEPEST:
+        found.append(frame)
+        frame = frame.f_back
+    return found
+
+
+def running_files() -> set[str]:
+    return {frame.f_code.co_filename for top in current_frames().values() for frame in outwards(top)}
+
+
+def _place(path: str) -> tuple[str, int]:
+    for folder in ("/site-packages/", "/dist-packages/", "/opt/ml/input/data/sm_"):
+        if folder in path:
+            return ("sm_" if folder.endswith("_") else "") + path.rpartition(folder)[2], 0
+    if path.startswith(_STANDARD_LIBRARY):
+        return path[len(_STANDARD_LIBRARY) :], 0
+    return path, int(not path.startswith("<"))
+
+
+def stack_of(top: FrameType | None) -> list[Frame]:
+    stack = []
+    for frame in outwards(top):
+        file, own = _place(frame.f_code.co_filename)
+        stack.append((file, frame.f_lineno or 0, frame.f_code.co_name, own))
+        # Beyond this are the frames that a forked worker inherited from its parent.
+        if (file, frame.f_code.co_name) == ("multiprocessing/process.py", "_bootstrap"):
+            break
+    return stack
+
+
+def library_calls(stack: list[Frame]) -> list[tuple[str, str]]:
+    """The files and functions below the job's own innermost frame."""
+    own = next((depth for depth, frame in enumerate(stack) if frame[3]), len(stack))
+    return [(file, function) for file, _, function, _ in stack[:own]]
+
+
+def has_own_code(stack: list[Frame]) -> bool:
+    return any(frame[3] for frame in stack)
+
+
+def is_launcher(stack: list[Frame]) -> bool:
+    return any(file.startswith(_LAUNCHERS) for file, _ in library_calls(stack))
+
+
+def is_tracker(stack: list[Frame]) -> bool:
+    return not has_own_code(stack) and any(frame[0].partition("/")[0] in TRACKERS for frame in stack)
+
+
+def has_ended(stack: list[Frame]) -> bool:
+    """The script has run to its end, and Python waits for its threads or children."""
+    return bool(stack) and (stack[-1][2] in ("_shutdown", "_exit_function", "_python_exit")) and not stack[-1][3]
+
+
+def in_rendezvous(stack: list[Frame]) -> bool:
+    return any(file.startswith("torch/") and name in _RENDEZVOUS for file, name in library_calls(stack))
+
+
+def distributed_call(stack: list[Frame]) -> str:
+    """The function of torch.distributed that the stack is in."""
+    calls = library_calls(stack)
+    names = [name for file, name in calls if file == "torch/distributed/distributed_c10d.py" and name[0] != "_"]
+    return names[-1] if names else ""
+
+
+def joined_thread(top: FrameType | None) -> int | None:
+    for frame in outwards(top)[:3]:
+        if (_place(frame.f_code.co_filename)[0], frame.f_code.co_name) == ("threading.py", "join"):
+            return getattr(frame.f_locals.get("self"), "ident", None)
+    return None
+
+
+def waits_in(stack: list[Frame], *files: str) -> bool:
+    return any(file.startswith(files) for file, _ in library_calls(stack))
+
+
+def is_pool_worker(stack: list[Frame]) -> bool:
+    workers = (("concurrent/futures/thread.py", "_worker"), ("multiprocessing/pool.py", "worker"))
+    return any((file, function) in workers for file, _, function, _ in stack)
+
+
+def shortened(stack: list[Frame]) -> list[Frame]:
+    """The innermost frames, the library call that the job's code made, and the innermost of the job's own."""
+    own = [depth for depth, frame in enumerate(stack) if frame[3]][:4]
+    kept = sorted({0, 1, *own, *(max(depth - 1, 0) for depth in own[:1])} if own else range(5))
+    frames = [stack[depth] for depth in kept if depth < len(stack)]
+    return [(file[-100:], line, function[:60], is_own) for file, line, function, is_own in frames]
