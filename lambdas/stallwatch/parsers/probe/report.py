@@ -1,0 +1,105 @@
+"""The body of a record, checked field by field. A field that a later release adds is passed over."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, TypeVar
+
+from stallwatch.model.frame import Frame
+from stallwatch.model.probe_report import Gpu, HostReport, Place, ThreadStack, Worker
+
+T = TypeVar("T")
+
+_MOST_RANKS, _MOST_PLACES, _MOST_STACKS, _MOST_FRAMES, _LONGEST_NAME = 128, 8, 12, 8, 40
+
+
+def report_of(body: str, stream: str, at: float, arrived_at: float) -> HostReport | None:
+    """None if anything in it is amiss, since half a report could pass for an idle host."""
+    try:
+        return _report(_typed(json.loads(body), dict), stream, at, arrived_at)
+    except (ValueError, KeyError, RecursionError):
+        return None
+
+
+def _report(fields: dict[str, Any], stream: str, at: float, arrived_at: float) -> HostReport:
+    return HostReport(
+        host=_typed(fields.get("host", stream), str),
+        at=at,
+        arrived_at=arrived_at,
+        span=_amount(fields["span"]),
+        ranks=_ranks(fields.get("ranks", [])),
+        world_size=_whole(fields.get("world", 0), 10**6),
+        stepped_ago=_amount(fields["trained"]) if "trained" in fields else None,
+        cpu=_amount(fields.get("cpu", 0)),
+        cpu_total=_amount(fields.get("cpu_total", 0)),
+        disk=_amount(fields.get("disk", 0)),
+        network=_amount(fields.get("network", 0)),
+        remote_calls=_amount(fields.get("calls", 0)),
+        collectives=_amount(fields.get("collectives", 0)),
+        gpus=tuple(map(_gpu, _list(fields.get("gpus", []), _MOST_RANKS))),
+        waiting=_ranks(fields.get("waiting", [])),
+        gone=_ranks(fields.get("gone", [])),
+        silent=_amount(fields.get("silent", 0)),
+        busiest=_worker(_typed(fields["busiest"], dict)) if "busiest" in fields else None,
+        places=tuple(_place(_typed(each, dict)) for each in _list(fields.get("stacks", []), _MOST_PLACES)),
+    )
+
+
+def _typed(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind) or isinstance(value, bool):
+        raise ValueError(kind)
+    return value
+
+
+def _list(value: object, most: int) -> list[Any]:
+    if len(items := _typed(value, list)) > most:
+        raise ValueError(most)
+    return items
+
+
+def _amount(value: object) -> float:
+    number = value if isinstance(value, float) else _typed(value, int)
+    if not 0 <= number < 1e15:
+        raise ValueError(number)
+    return number
+
+
+def _whole(value: object, most: int) -> int:
+    if not 0 <= (number := _typed(value, int)) <= most:
+        raise ValueError(number)
+    return number
+
+
+def _name(value: object) -> str:
+    return _typed(value, str)[:_LONGEST_NAME]
+
+
+def _ranks(value: object) -> tuple[int, ...]:
+    return tuple(sorted({_whole(rank, 10**6) for rank in _list(value, _MOST_RANKS)}))
+
+
+def _gpu(value: object) -> Gpu:
+    use, memory_traffic, power, rank_waits = map(_amount, _typed(value, list)[:4])
+    return Gpu(use, memory_traffic, power, bool(rank_waits))
+
+
+def _stack(fields: dict[str, Any], runs: str) -> ThreadStack:
+    frames, own = [], []
+    for each in _list(fields.get("frames", []), _MOST_FRAMES):
+        file, line, function, is_own = _typed(each, list)[:4]
+        frames.append(Frame.bounded(_typed(file, str), _whole(line, 10**9), _typed(function, str)))
+        own += frames[-1:] if is_own and frames[-1].is_own else []
+    program = _name(fields.get("name", fields.get("program", "")))
+    return ThreadStack(runs=runs, frames=tuple(frames), where=next(iter(own), None), program=program)
+
+
+def _worker(fields: dict[str, Any]) -> Worker:
+    stack, rank = _stack(fields, ""), _whole(fields["rank"], 10**6) if "rank" in fields else None
+    return Worker(rank=rank, program=stack.program, where=stack.where)
+
+
+def _place(fields: dict[str, Any]) -> tuple[Place, tuple[int, ...]]:
+    wait = (_typed(each, dict) for each in _list(fields["wait"], _MOST_STACKS))
+    stacks = tuple(_stack(each, _name(each["in"])) for each in wait)
+    place = Place(wait=stacks, call=_name(fields.get("call", "")), ended=bool(fields.get("ended")))
+    return place, _ranks(fields.get("ranks", []))
