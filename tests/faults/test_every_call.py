@@ -1,6 +1,5 @@
 """Each fault in turn, at each AWS call of the checks that alert, that stop and that restart."""
 
-import os
 from functools import cache
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from stallwatch.model.units import MINUTE
 from stallwatch_sandbox import Sandbox
 from tests.faults.fleet import PHONE, Subject, hangs, key_of, resumable, settings
-from tests.faults.injector import CRASHES, OVERLAPS, Injector
+from tests.faults.injector import FAULTS, OVERLAPS, Injector
 from tests.faults.invariants import assert_invariants
 
 # Shorter waits make for fewer uneventful checks. The countdown is left alone.
@@ -17,18 +16,6 @@ STORIES = {
     "automatic": lambda world: Subject(hangs(world), 2 * MINUTE, 22 * MINUTE),
     "fixed": lambda world: Subject(resumable(world), 2 * MINUTE, 5 * MINUTE, automatic=False, restarts=True),
 }
-READS = ("Get", "List", "Describe", "Filter", "Query", "Head")
-# A read changes nothing. To fail after one is to fail before it, and to die at one is to die after the last write.
-AT_A_READ = ("fail before", *OVERLAPS)
-THOROUGH = "FAULT_SEEDS" in os.environ
-
-
-def is_tried(fault, position, call):
-    if fault in OVERLAPS and call.handler == "restart":
-        return False
-    if not call.name.partition(":")[2].startswith(READS):
-        return True
-    return fault in AT_A_READ if THOROUGH else fault == AT_A_READ[position % len(AT_A_READ)]
 
 
 def _is_due(world, job):
@@ -60,7 +47,7 @@ def positions(story):
     return {position: step.call for position, step in enumerate(steps) if step.invocation in acting}
 
 
-@pytest.mark.parametrize("fault", [*CRASHES, *OVERLAPS])
+@pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("story", STORIES)
 def test_the_guarantees_hold_whichever_call_is_hit(story, fault):
     names = {call.name for call in positions(story).values()}
@@ -68,7 +55,7 @@ def test_the_guarantees_hold_whichever_call_is_hit(story, fault):
     assert ("sagemaker:CreateTrainingJob" in names) == (story == "fixed")
     for position, call in positions(story).items():
         name = call.name
-        if not is_tried(fault, position, call):
+        if fault in OVERLAPS and call.handler == "restart":
             continue
         try:
             injector = play(story, position, fault)

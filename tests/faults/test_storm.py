@@ -12,7 +12,7 @@ from tests.faults.fleet import FLEET_SETTINGS, launch_fleet
 from tests.faults.injector import Storm
 from tests.faults.invariants import assert_invariants
 
-SEEDS = int(os.environ.get("FAULT_SEEDS", "2"))
+SEEDS = int(os.environ.get("FAULT_SEEDS", "20"))
 
 
 @pytest.fixture(scope="module")
