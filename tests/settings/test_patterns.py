@@ -1,4 +1,6 @@
 import re
+from re import _parser
+from types import SimpleNamespace
 
 import pytest
 
@@ -62,6 +64,7 @@ def test_a_pattern_that_could_hang_on_an_ordinary_line_is_refused(pattern):
         r"((?>\w+)\s?)+: (\d+) done",
         r"^(?!.*sidecar).*step (\d+)",
         r"(?<=step )\d+",
+        r"(?!)|[^x]oss (?<!x)\d*?\.",
         r"\b(\w+) \1$",
         r"(\[)?sidecar(?(1)\])",
         r"[0-9a-f]{8}(-[0-9a-f]{4}){3}|.{0,500}best",
@@ -109,3 +112,15 @@ def test_a_match_early_in_such_a_line_still_counts():
 def test_a_pattern_past_a_limit_gets_a_clear_error(pattern, words):
     with pytest.raises(SettingsError, match=words):
         Settings(noise_patterns=[pattern])
+
+
+def test_a_construct_that_a_later_python_may_bring_is_refused_and_not_taken_as_free(monkeypatch):
+    def parse_with_a_new_repeat(pattern):
+        parsed = _parser.parse(pattern)
+        parsed[0] = (SimpleNamespace(name="NEW_REPEAT"), parsed[0][1])
+        return parsed
+
+    later_parser = SimpleNamespace(**{**vars(_parser), "parse": parse_with_a_new_repeat})
+    monkeypatch.setattr("stallwatch.config.backtracking._parser", later_parser)
+    with pytest.raises(SettingsError, match="can't be shown to be safe with this version of Python"):
+        Settings(noise_patterns=["(later+)+$"])

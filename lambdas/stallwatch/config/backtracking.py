@@ -2,6 +2,11 @@
 
 Each character that a pattern can consume is a place. The matcher tries every path from place to place in turn, so
 its work is the number of paths, which can be added up a character at a time. Where unsure, the count errs high.
+
+It reads patterns with `re`'s private parser, since nothing public will serve. `regex` has a timeout and RE2 needs none,
+but both are native code, which the Lambda bundle can't hold, and RE2's ports lack lookarounds and backreferences.
+An alarm signal works only on Unix and in the main thread, and a time limit would let a replay and the Lambda
+disagree about the same line. If that parser ever yields a construct that is not known here, the pattern is refused.
 """
 
 from __future__ import annotations
@@ -24,6 +29,10 @@ Guards = frozenset[re.Pattern[str]]
 # In how many ways each place is reached or left, under each set of guards.
 Ways = Counter[tuple[int, Guards]]
 _NONE: Guards = frozenset()
+
+
+class UnknownConstruct(Exception):
+    """Its cost can't be counted, and to take it as free could let a check hang."""
 
 
 class _Part(NamedTuple):
@@ -149,7 +158,9 @@ class PathCounter:
             case "GROUPREF_EXISTS":
                 options = _either(self._sequence(value[1], flags), self._sequence(value[2] or (), flags))
                 return self._join(_nothing(_UNKNOWN), options)
-        return _nothing(_UNKNOWN)
+            case "FAILURE":
+                return _nothing(_UNKNOWN)
+        raise UnknownConstruct(kind.name)
 
     def _character(self, kind: Any, value: Any, flags: int) -> _Part:
         for item, detail in value if kind.name == "IN" else [(kind, value)]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from stallwatch.config.backtracking import PathCounter
+from stallwatch.config.backtracking import PathCounter, UnknownConstruct
 
 # Enough to try every start against every end of a 4,000-character line a few times over.
 MOST_STEPS = 50_000_000
@@ -41,6 +41,10 @@ def usable_pattern(pattern: str) -> BoundedPattern:
         raise ValueError(f"{pattern!r} has a repeat count that is too large; use + or * instead") from None
     except RecursionError:
         raise ValueError(f"{pattern[:40]!r}... has too many groups inside each other") from None
+    except UnknownConstruct as construct:
+        raise ValueError(
+            f"{pattern!r} can't be shown to be safe with this version of Python, which reads part of it as {construct}"
+        ) from None
     except re.error as error:
         raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
     if (line := bounded.line_that_hangs()) is not None:
