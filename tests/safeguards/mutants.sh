@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Has mutmut break the safety code in hundreds of small ways, and shows each break that the tests beside this file miss.
+# It works on a copy, and installs nothing into .venv. An argument narrows the run, as in: mutants.sh '*outbox*'
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+python=$root/.venv/bin/python
+copy=${MUTANTS_DIR:-$(mktemp -d)}
+mkdir -p "$copy"
+cd "$copy"
+
+[ -d tool ] || "$python" -m pip install --quiet --target tool mutmut==3.10.0
+# mutmut takes a module's name from its path, so the package must be at the top.
+rm -rf stallwatch tests mutants
+cp -R "$root/lambdas/stallwatch" "$root/tests" "$root/pyproject.toml" .
+cat >>pyproject.toml <<'TOML'
+
+[tool.mutmut]
+source_paths = ["stallwatch"]
+only_mutate = ["*/rules/stop_gate.py", "*/rules/restart_gate.py", "*/actions/executor.py", "*/watch/outbox.py"]
+pytest_add_cli_args_test_selection = ["tests/safeguards"]
+TOML
+
+export PYTHONPATH=$copy/tool
+nice "$python" -m mutmut run --max-children 1 "$@" >run.log
+"$python" -m mutmut results --all true >results.txt
+for mutant in $(awk '$2 == "survived" { sub(":", "", $1); print $1 }' results.txt); do
+    "$python" -m mutmut show "$mutant" | grep -E '^(# |[-+] )'
+done
+sed -E 's/\.x[^.]*:/:/' results.txt | sort | uniq -c
