@@ -135,7 +135,7 @@ class PathCounter:
         if kind.name in _CHARACTERS:
             return self._character(kind, value, flags)
         match kind.name:
-            case "AT":
+            case "AT" | "FAILURE":
                 return _nothing(self._compiled(kind, value, flags))
             case "BRANCH":
                 return reduce(_either, (self._sequence(option, flags) for option in value[1]))
@@ -158,8 +158,6 @@ class PathCounter:
             case "GROUPREF_EXISTS":
                 options = _either(self._sequence(value[1], flags), self._sequence(value[2] or (), flags))
                 return self._join(_nothing(_UNKNOWN), options)
-            case "FAILURE":
-                return _nothing(_UNKNOWN)
         raise UnknownConstruct(kind.name)
 
     def _character(self, kind: Any, value: Any, flags: int) -> _Part:
