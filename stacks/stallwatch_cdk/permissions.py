@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import assert_never
 
 from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
@@ -14,6 +15,7 @@ from stallwatch.actions.stop import StopJob
 from stallwatch.config.central import CentralAddress
 from stallwatch.config.deployment import DUE_INDEX, STOPPED_AT_TAG, STOPPED_REASON_TAG
 from stallwatch.config.settings import Settings
+from stallwatch.config.sources import ACTIONS, SOURCES, Api
 from stallwatch.model.lineage import RESTART_NAMES
 from stallwatch_cdk.topics import USE_KEY, Topics
 
@@ -129,13 +131,9 @@ class Permissions(AlertPermissions):
         ]
 
     def check(self) -> list[Allow]:
-        job_logs = self._arn("logs", "log-group:/aws/sagemaker/TrainingJobs:*")
         return [
-            self._on_jobs(["sagemaker:DescribeTrainingJob", "sagemaker:ListTags"]),
+            *self._read_sources(),
             *self._stop(),
-            *self._read_output(),
-            Allow(["logs:FilterLogEvents"], [job_logs], why_wildcard="Each job has its own streams in this log group."),
-            _anywhere("cloudwatch:GetMetricData"),
             _anywhere("pricing:GetProducts"),
             # When a job stalls, the other jobs' rows show whether it is an outage.
             Allow(["dynamodb:Query"], [f"{self.table.table_arn}/index/{DUE_INDEX}"]),
@@ -176,13 +174,30 @@ class Permissions(AlertPermissions):
             self._on_jobs(["sagemaker:AddTags"], own_tags),
         ]
 
-    def _read_output(self) -> list[Allow]:
+    def _read_sources(self) -> list[Allow]:
+        allowed = [each for spec in SOURCES.values() for each in self._read(spec.api)]
+        return [each for number, each in enumerate(allowed) if each not in allowed[:number]]
+
+    def _read(self, api: Api) -> list[Allow]:
+        actions = list(ACTIONS[api])
+        match api:
+            case Api.DESCRIBE:
+                return [self._on_jobs(actions)]
+            case Api.LOGS:
+                job_logs = self._arn("logs", "log-group:/aws/sagemaker/TrainingJobs:*")
+                return [Allow(actions, [job_logs], why_wildcard="Each job has its own streams in this log group.")]
+            case Api.S3:
+                return self._read_output(actions)
+            case Api.JOB_METRICS | Api.HOST_METRICS:
+                return [_anywhere(*actions)]
+            case _:
+                assert_never(api)
+
+    def _read_output(self, listing: list[str]) -> list[Allow]:
         buckets = [f"arn:{self.stack.partition}:s3:::{name}" for name in self.settings.buckets or ("*",)]
         event_files = [f"{bucket}/*tfevents*" for bucket in buckets]
         allowed = [
-            Allow(
-                ["s3:ListBucket"], buckets, why_wildcard="Jobs choose their buckets. The buckets setting narrows this."
-            ),
+            Allow(listing, buckets, why_wildcard="Jobs choose their buckets. The buckets setting narrows this."),
             Allow(
                 ["s3:GetObject"], event_files, why_wildcard="Only event files can be read, wherever a job puts them."
             ),

@@ -24,7 +24,7 @@ SOURCES = (
 FAULTS = {
     "unreadable": Reading(error="AccessDenied"),
     "unfinished": Reading(),
-    "glanced at": Reading(glanced=True),
+    "ended early": Reading(ended_early=True),
     "unread": None,
 }
 LISTENING = Guards(listeners=frozenset({"email"}))

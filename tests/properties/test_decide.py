@@ -8,11 +8,13 @@ import json
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from stallwatch.model.codec import decode, encode
+from stallwatch.model.episode import TRANSITIONS, Stage
 from stallwatch.model.evidence import Guards, Reading, Source
 from stallwatch.model.job import InstanceGroup
 from stallwatch.model.state import HostsState, RunState
@@ -186,6 +188,19 @@ def test_the_next_check_is_in_the_future_and_within_check_every(check):
 @at_every_check
 def test_memory_survives_being_stored(check):
     assert decode(RunState, json.loads(json.dumps(encode(check.state), allow_nan=False))) == check.state
+
+
+@at_every_check
+def test_an_episode_takes_only_its_listed_transitions(check):
+    before, after = check.decision.situation.before.episode, check.decision.state.phase.episode
+    if after is None:
+        return
+    stages = [before.stage if before and before.began_at == after.began_at else Stage.FOUND, after.stage]
+    # Only the sending of a warning starts a countdown, and a decision never does.
+    assert stages[1] is not Stage.COUNTDOWN or stages[0] is Stage.COUNTDOWN
+    for heard in (True, False):
+        for one, other in pairwise([*stages, after.warning_sent(check.now, heard=heard).stage]):
+            assert other is one or other in TRANSITIONS[one]
 
 
 @at_every_stop

@@ -70,7 +70,7 @@ def test_a_frozen_loss_counter_is_found_behind_a_side_loop_and_never_stopped(lin
 
 
 @pytest.mark.parametrize("line", ["Evaluating: {}/900 [05:00<50:00, 60.0s/it]", "[{0}]\ttrain-rmse:0.{0}"])
-def test_a_bar_on_its_way_to_its_total_or_a_new_stage_of_training_is_ground_gained(line):
+def test_a_bar_on_its_way_to_its_total_or_a_new_stage_of_training_is_no_side_loop(line):
     with watchdog(stop=True) as aws:
         story = Story(aws).train(30)
         story.run(150, "training", lambda: story.job.log(line.format(int(story.now))))
@@ -137,3 +137,15 @@ def test_unknown_lines_that_lose_their_rhythm_are_a_stall_on_busy_hosts_too(then
 
         story.run(30, "training", *prints("zorp {} blip")).run(45, "training", *prints(then))
     assert (story.kinds, story.stops) == (kinds, [])
+
+
+def test_log_that_was_passed_over_teaches_a_side_loop_no_long_gap():
+    def chatter():
+        for _ in range(40):
+            story.job.log("DEBUG waiting")
+
+    with watchdog(circles_after="10m", check_every="30m", idle_alert_after="30m", spinning_alert_after="30m") as aws:
+        story = Story(aws)
+        story.run(60, "training", chatter, story.step)
+        story.run(70, "one core", lambda: story.job.log(f"collected episode {int(story.now)}, length 80"))
+    assert (codes(story), story.alerts[0][1] <= 91) == ([("stalled", "going_in_circles")], True)

@@ -10,8 +10,9 @@ from stallwatch.alerts.central import Central, SendOutcome
 from stallwatch.alerts.delivery import EMAIL_GAP
 from stallwatch.config.policy import Policy
 from stallwatch.model.codec import decode
+from stallwatch.model.episode import Episode
 from stallwatch.model.run import Channel, Message, Publication, Run
-from stallwatch.model.state import Episode, RunState
+from stallwatch.model.state import RunState
 from stallwatch.model.units import HOUR
 from stallwatch.store.runs import RunRow, load_run
 from stallwatch.watch.outbox import (

@@ -7,11 +7,12 @@ import pytest
 from stallwatch.config.deployment import STOPPED_BY_HAND_TAG
 from stallwatch.config.policy import policy_for
 from stallwatch.model.diagnosis import Cause, Diagnosis
+from stallwatch.model.episode import Episode
 from stallwatch.model.evidence import Evidence
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import iso
 from stallwatch.model.restart import PendingRestart
-from stallwatch.model.state import Episode, RunState
+from stallwatch.model.state import RunState
 from stallwatch.rules.decide import decide
 from stallwatch.rules.restart_gate import refusal_after_stop, refusal_before_stop
 from tests.faults.fleet import ROLE, settings

@@ -49,7 +49,7 @@ def test_a_hang_is_stopped_only_after_the_whole_prefix_was_listed_in_bounded_hel
     aws.run_until(HOUR)
     per_check = Counter(call.t for call in calls if call.name == "s3:ListObjectsV2")
     assert per_check.total() >= 100
-    assert max(per_check.values()) <= listing.GLANCE_PAGES + listing.SWEEP_PAGES
+    assert max(per_check.values()) <= listing.TAIL_PAGES + listing.SWEEP_PAGES
     assert job.stops == [pytest.approx(30.5 * MINUTE, abs=30)]
 
 

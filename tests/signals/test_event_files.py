@@ -141,7 +141,7 @@ def test_any_number_of_files_encrypted_anew_hides_no_hang(aws, job, number, page
     job.every(3 * MINUTE, upload_again, start=36 * MINUTE)
     aws.run_until(HOUR)
     assert len(job.stops) == 1
-    # Growth that the glances at a large prefix passed over is found late, and dated by the latest upload.
+    # Growth that a listing of the newest keys passed over is found late, and dated by the latest upload.
     assert 40 * MINUTE <= job.stops[0] <= (60 if paged else 40) * MINUTE
 
 

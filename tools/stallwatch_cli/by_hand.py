@@ -13,8 +13,6 @@ from stallwatch.actions.resubmit import QUOTA_IN_USE, WARM_POOL_ALIVE, OldJob, r
 from stallwatch.actions.stop import came_too_late
 from stallwatch.aws.clients import AWS_ERRORS, Aws, error_code
 from stallwatch.config.deployment import STOPPED_BY_HAND_TAG
-from stallwatch.config.sources import shared_sources
-from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import iso, span, when
 from stallwatch.model.units import MINUTE
@@ -65,7 +63,7 @@ class NewestCheckpoint:
             return f"It has {lack}, so all {lost} of its running will be lost, unless the script saves elsewhere."
         age = ", before this job began" if self.at < job.created_at else ""
         words = f"Its newest checkpoint is of {when(self.at)}{age}, so up to {lost} of its work will be lost."
-        if Source.CHECKPOINTS in shared_sources(job) and not age:
+        if job.may_share_checkpoints and not age:
             words += f" More will be if another job wrote it: {job.checkpoint_uri} does not have this job's name."
         return words
 

@@ -12,10 +12,10 @@ from stallwatch.alerts.next_steps import SAME_HOSTS, restart_advice, what_next
 from stallwatch.client.status import status_of
 from stallwatch.client.stored import blindness, last_decision, late_by
 from stallwatch.config.deployment import STOPPED_REASON_TAG
-from stallwatch.config.sources import s3_locations
+from stallwatch.config.sources import ACTIONS, SOURCES, s3_locations
 from stallwatch.model.diagnosis import HostGroup
 from stallwatch.model.evidence import ReadFailure, Source
-from stallwatch.model.phrases import SOURCE_NAMES, iso, sentence, span, when
+from stallwatch.model.phrases import iso, sentence, span, when
 from stallwatch.rules.decision import Verdict
 from stallwatch.rules.detectors import unreadable
 from stallwatch.rules.detectors.bad_settings import BAD_SETTINGS
@@ -28,12 +28,6 @@ from stallwatch_cli.settings_in_force import Setting, settings_in_force, why_thi
 from stallwatch_cli.snapshot import Snapshot
 
 UNKNOWN = "unknown"
-_READ_ACTIONS = {
-    Source.LOGS: "logs:FilterLogEvents",
-    Source.METRICS: "cloudwatch:GetMetricData",
-    Source.HOSTS: "cloudwatch:GetMetricData",
-    Source.STATUS: "sagemaker:DescribeTrainingJob and sagemaker:ListTags",
-}
 
 
 @dataclass(frozen=True)
@@ -234,8 +228,8 @@ def _read_problems(snapshot: Snapshot) -> Iterator[str]:
     s = snapshot.decision.situation
     for source in s.unread if s.job.training else ():
         if s.phase.of(source).failure == ReadFailure.DENIED:
-            action = _READ_ACTIONS.get(source, "s3:ListBucket")
-            yield f"{SOURCE_NAMES[source]}: your own credentials were refused. They need {action}."
+            action = " and ".join(ACTIONS[SOURCES[source].api])
+            yield f"{SOURCES[source].label}: your own credentials were refused. They need {action}."
         else:
             yield unreadable.cure(s, source)
     if snapshot.stored is None or s.job.ended:

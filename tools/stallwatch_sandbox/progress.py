@@ -56,7 +56,7 @@ def moments_of_progress(timeline: Timeline, settings: Settings) -> dict[Source, 
             cursors, readings = gathered.cursors, gathered.evidence.readings
             for source, reading in readings.items():
                 found[source].update(round(min(moment - sandbox.start, t), 3) for moment in reading.progress)
-            if all(each.read_through or each.glanced or each.error for each in readings.values()):
+            if all(each.read_through or each.ended_early or each.error for each in readings.values()):
                 break
     return {source: sorted(moments) for source, moments in found.items() if moments}
 

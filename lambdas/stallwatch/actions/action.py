@@ -1,4 +1,4 @@
-"""What the executor needs to know of an action. Each method that returns a run returns it as it must be saved next."""
+"""What a check needs to know of an action. Each method that returns a run returns it as it must be saved next."""
 
 from __future__ import annotations
 
@@ -21,10 +21,23 @@ class Obstacle(NamedTuple):
 
 
 class Action(Protocol):
+    """It is asked only of a job that was described just now."""
+
     # In messages, and in the plural for its row of hourly counts: "the cap of 10 stops an hour".
     name: str
     # The AWS operation that does it.
     operation: str
+
+    def settle(self, run: Run) -> Run:
+        """First: learns from the job's status what came of a call whose answer was never recorded."""
+        return run
+
+    def prepare(self, resources: StackResources, run: Run, decision: Decision) -> tuple[Run, bool]:
+        """Then: ends what is no longer owed, and says whether the executor is to try it now."""
+
+    def follow_up(self, resources: StackResources, run: Run) -> Run:
+        """Last, once the alerts have gone out: whatever else it owes."""
+        return run
 
     def hourly_cap(self, settings: Settings) -> int: ...
 

@@ -1,4 +1,4 @@
-"""Carries out an action so that, whatever fails, it is counted, recorded beforehand, freshly grounded and reported."""
+"""Carries out an action so that, whatever fails, it is counted, recorded beforehand, confirmed anew and reported."""
 
 from __future__ import annotations
 

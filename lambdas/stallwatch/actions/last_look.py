@@ -26,7 +26,7 @@ def still_stands(resources: StackResources, run: Run, decision: Decision) -> boo
     latest = gatherer.gather(decision.state, run.cursors).evidence
     readings = dict(first.readings)
     for source, reading in latest.readings.items():
-        # A prefix too large to list in one go was swept for the decision, and a glance adds to that.
+        # A prefix too large to list in one go was swept for the decision, and its newest keys add to that.
         swept = readings.get(source, reading).read_through
         readings[source] = replace(reading, read_through=reading.read_through or (None if reading.error else swept))
     guards = read_guards(resources, policy)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from botocore.exceptions import ClientError
 
-from stallwatch.actions.action import CAP_REACHED, Obstacle
+from stallwatch.actions.action import CAP_REACHED, Action, Obstacle
 from stallwatch.actions.resubmit import failure
 from stallwatch.alerts.compose import compose
 from stallwatch.alerts.next_steps import restart_command
@@ -31,15 +31,11 @@ _RETRY_AFTER = MINUTE
 LONGEST_HOLD = DAY
 
 
-class RestartJob:
+class RestartJob(Action):
     name = "restart"
     operation = "CreateTrainingJob"
 
     def prepare(self, resources: StackResources, run: Run, decision: Decision) -> tuple[Run, bool]:
-        """Ends a restart that has been made or is ruled out, and says whether one is to be tried now.
-
-        The job must have been described just now.
-        """
         s, pending = decision.situation, run.restart
         if pending and run.state.stop_requested_at is None:
             return replace(run, restart=None), False  # The stop had no effect, and the job has recovered.

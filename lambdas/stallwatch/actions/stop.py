@@ -8,10 +8,10 @@ import re
 import time
 from dataclasses import replace
 
-from stallwatch.actions.action import Obstacle
+from stallwatch.actions.action import Action, Obstacle
 from stallwatch.actions.last_look import LAST_LOOK_TIME, still_stands
 from stallwatch.alerts.compose import compose
-from stallwatch.aws.clients import AWS_ERRORS, Aws, error_code, surely_did_nothing
+from stallwatch.aws.clients import AWS_ERRORS, error_code, surely_did_nothing
 from stallwatch.config.deployment import CHECK_TIMEOUT, STOPPED_AT_TAG, STOPPED_REASON_TAG
 from stallwatch.config.settings import Settings
 from stallwatch.model.job import DELETED
@@ -39,9 +39,12 @@ def came_too_late(error: Exception) -> bool:
     return error_code(error) == "ResourceNotFound" or bool(_ENDED.search(str(error)))
 
 
-class StopJob:
+class StopJob(Action):
     name = "stop"
     operation = "StopTrainingJob"
+
+    def prepare(self, resources: StackResources, run: Run, decision: Decision) -> tuple[Run, bool]:
+        return run, decision.stop
 
     def hourly_cap(self, settings: Settings) -> int:
         return settings.max_stops_per_hour
@@ -84,7 +87,6 @@ class StopJob:
         return (_refused if obstacle.lasting else _put_off)(run, decision, obstacle)
 
     def settle(self, run: Run) -> Run:
-        """Learns from the job's status, read just now, what came of a call whose answer was never recorded."""
         if run.stop_attempt is None or run.job is None:
             return run
         # Of a deleted job there is no telling, and a stop must not go unreported.
@@ -94,7 +96,7 @@ class StopJob:
         lapsed = run.job.ended or run.refreshed_at > run.stop_attempt.at + CHECK_TIMEOUT
         return replace(run, stop_attempt=None) if lapsed else run
 
-    def follow_up(self, aws: Aws, settings: Settings, run: Run) -> Run:
+    def follow_up(self, resources: StackResources, run: Run) -> Run:
         """Tags the stopped job. It is tried at each check until nothing is owed."""
         if run.tag_owed is None or run.job is None:
             return run
@@ -103,14 +105,14 @@ class StopJob:
         stopped_at = run.state.stop_requested_at or time.time()
         reason = re.sub(r"[^\w .:/=+@-]", "", run.tag_owed)[:256]
         try:
-            aws.sagemaker.add_tags(
+            resources.aws.sagemaker.add_tags(
                 ResourceArn=run.job.arn,
                 Tags=[{"Key": STOPPED_REASON_TAG, "Value": reason}, {"Key": STOPPED_AT_TAG, "Value": iso(stopped_at)}],
             )
         except AWS_ERRORS as error:
             log.warning("Could not tag the stopped job: %s", error)
             # A job with 50 tags will never take another.
-            if not surely_did_nothing(error) and time.time() - stopped_at < settings.repeat_every:
+            if not surely_did_nothing(error) and time.time() - stopped_at < resources.settings.repeat_every:
                 return run
         return replace(run, tag_owed=None)
 

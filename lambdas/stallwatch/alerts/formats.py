@@ -8,8 +8,9 @@ from stallwatch.alerts.cause import cause_in_brief, cause_lines, host_table
 from stallwatch.alerts.content import AlertContent
 from stallwatch.alerts.schema import AlertData, chat_notification
 from stallwatch.config.deployment import DISPLAY_NAME
+from stallwatch.config.sources import SOURCES
 from stallwatch.model.money import in_dollars, money
-from stallwatch.model.phrases import SOURCE_NAMES, iso, sentence, span, when
+from stallwatch.model.phrases import iso, sentence, span, when
 from stallwatch.model.units import HOUR
 from stallwatch.rules.escalation import STOP_CANCELLED
 from stallwatch.rules.findings import RECOVERED, STALLED, STOP_FAILED, STOPPED
@@ -134,7 +135,7 @@ def _whereabouts(content: AlertContent) -> list[str]:
 
 def _details(content: AlertContent) -> list[str]:
     return [
-        _section("Evidence", [f"{SOURCE_NAMES[source]}: {words}" for source, words in content.evidence.items()]),
+        _section("Evidence", [f"{SOURCES[source].label}: {words}" for source, words in content.evidence.items()]),
         _section("Each host", host_table(content.hosts)),
         _section("Last log lines", [f"| {line}" for line in content.log_lines]),
         _section("Cost", content.cost),

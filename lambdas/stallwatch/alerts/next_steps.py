@@ -10,7 +10,7 @@ from stallwatch.model.phrases import iso, span
 from stallwatch.model.units import HOUR
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.findings import STALLED, STOPPED, AlertKind
-from stallwatch.rules.restart_gate import no_ground_to_gain, refusal_before_stop
+from stallwatch.rules.restart_gate import futility, refusal_before_stop
 from stallwatch.rules.situation import Situation
 
 _SNOOZE = 2 * HOUR
@@ -77,7 +77,7 @@ def restart_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
         return ()
     if tells_of_stop(kind, decision) and refusal_before_stop(decision) is None:
         return ()
-    if job.orchestrator or no_ground_to_gain(decision):
+    if job.orchestrator or futility(decision):
         return (SAME_HOSTS,) if new_hosts and job.warm_pool else ()
     return (f"To restart it from its checkpoint: {restart_command(job, new_hosts=new_hosts)}",)
 

@@ -15,9 +15,9 @@ from stallwatch.model.job import Job, name_of_run
 from stallwatch.model.lineage import RESTARTED_FROM_TAG
 from stallwatch.model.phrases import span
 from stallwatch.model.run import Run
+from stallwatch.model.stop_plan import PAUSED, Refusal, snoozed
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import Verdict
-from stallwatch.rules.stop_gate import Refusal, hold
 
 UNSEEN = "unseen"
 IN_PROGRESS, ISSUES_FOUND, NO_ISSUES_FOUND, ERROR = "InProgress", "IssuesFound", "NoIssuesFound", "Error"
@@ -169,7 +169,8 @@ def _stop_failure(run: Run) -> str | None:
 
 def _held(status: JobStatus, run: Run) -> JobStatus:
     """A snooze or a pause begins and ends at once, though the next check has yet to record it."""
-    held = hold(status.snoozed_until.timestamp() if status.snoozed_until else None, status.stops_paused)
+    paused = PAUSED if status.stops_paused else None
+    held = snoozed(status.snoozed_until.timestamp()) if status.snoozed_until else paused
     if held and status.stop_at:
         return replace(status, stop_at=None, why_no_stop=held.why_not)
     was_held = status.why_no_stop and run.summary and run.summary.no_stop_code in (Refusal.SNOOZED, Refusal.PAUSED)

@@ -67,29 +67,37 @@ class Reading:
     step: str | None = None
     # A training step in TensorBoard or Debugger output, which starts the fixed rule's clock.
     starts_clock: bool = False
-    # All of the progress is files that were written again, and none is new.
-    only_rewrites: bool = False
     # Signs of life that may or may not be work.
     doubt: Sequence[float] = ()
     # The newest write under a prefix that other jobs may use too.
     shared_write_at: float | None = None
-    # The newest object that looks like a checkpoint, under the CheckpointConfig.
-    checkpoint_at: float | None = None
     counters: Sequence[CounterReport] = ()
-    failures: Sequence[FailureReport] = ()
     # Each report on the loss, the gradient norm or a skipped step: its time, and a TrainingHealth.
     health: Sequence[tuple[float, str]] = ()
     # The source holds nothing unread from before this moment. None: the read failed or is unfinished.
     read_through: float | None = None
     # The read was left unfinished on purpose, because the job is known to be progressing.
-    glanced: bool = False
+    ended_early: bool = False
     # Part of the source, up to this moment, was passed over and will never be read.
     skipped_until: float | None = None
-    # An event file grew up to this moment, by steps whose times were not read.
-    untimed_until: float | None = None
     # Why the read failed: as it is shown, which is usually AWS's error code, and as programs need it.
     error: str | None = None
     failure: ReadFailure | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class S3Reading(Reading):
+    # All of the progress is files that were written again, and none is new.
+    only_rewrites: bool = False
+    # The newest object that looks like a checkpoint, under the CheckpointConfig.
+    checkpoint_at: float | None = None
+    # An event file grew up to this moment, by steps whose times were not read.
+    untimed_until: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogReading(Reading):
+    failures: Sequence[FailureReport] = ()
     # The last of the new log lines, masked, and whether they read like the end of a script. None: no new lines.
     lines: tuple[str, ...] = ()
     line_rules: tuple[str, ...] = ()
@@ -145,3 +153,12 @@ class Evidence:
     guards: Guards | None = None
     # It is looked for only once the job has stalled.
     outage: Outage | None = None
+
+    @property
+    def logs(self) -> LogReading:
+        reading = self.readings.get(Source.LOGS)
+        return reading if isinstance(reading, LogReading) else LogReading()
+
+    @property
+    def s3(self) -> dict[Source, S3Reading]:
+        return {source: each for source, each in self.readings.items() if isinstance(each, S3Reading)}

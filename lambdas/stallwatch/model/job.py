@@ -144,6 +144,10 @@ class Job(Stored):
         running = self.phase in BILLED_PHASES and not self.ended
         return (self.runtime_left or 0) - (moment - self.phase_since if running else 0)
 
+    @property
+    def may_share_checkpoints(self) -> bool:
+        return self.checkpoint_uri is not None and not self.is_named_in(self.checkpoint_uri)
+
     def is_named_in(self, uri: str) -> bool:
         """A restart goes on writing where its lineage's first job did."""
         return bool(re.search(rf"(?<![a-z0-9])({self.name}|{self.first_name})(?![a-z0-9])", uri, re.IGNORECASE))

@@ -9,20 +9,6 @@ from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from stallwatch.model.diagnosis import host_number
-from stallwatch.model.evidence import Source
-
-SOURCE_NAMES = {
-    Source.LOGS: "Logs",
-    Source.TENSORBOARD: "TensorBoard",
-    Source.DEBUGGER: "Debugger",
-    Source.CHECKPOINTS: "Checkpoints",
-    Source.MODEL_DIR: "model_dir",
-    Source.PREFIX: "Tagged prefix",
-    Source.METRICS: "Job metrics",
-    Source.PROGRESS_INFO: "ProgressInfo",
-    Source.HOSTS: "Host metrics",
-    Source.STATUS: "Job status",
-}
 
 
 def span(seconds: float) -> str:

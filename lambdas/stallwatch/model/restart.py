@@ -25,8 +25,8 @@ class PendingRestart(Stored):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Course(Stored):
-    """How one counter that carries the loss has gone during a run."""
+class CounterRange(Stored):
+    """Where one counter that carries the loss began in a run, and how far it came."""
 
     # Names the same counter in another run.
     kind: str

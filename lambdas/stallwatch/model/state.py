@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from stallwatch.model.clues import NO_CLUES, LogClues
-from stallwatch.model.codec import INLINE, Stored
+from stallwatch.model.codec import INLINE, STORED_AS, Stored
+from stallwatch.model.episode import Episode
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
-from stallwatch.model.restart import Course
+from stallwatch.model.restart import CounterRange
 
 # The reason code of a stall under a threshold that the run has already outlasted.
 TOO_SHORT = "threshold_too_short"
@@ -40,38 +41,6 @@ class SourceState(Stored):
     @property
     def graded_lines(self) -> list[tuple[str, str]]:
         return list(zip_longest(self.lines, self.line_rules[: len(self.lines)], fillvalue=""))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Episode(Stored):
-    """One stall, from the moment it was found until progress returns."""
-
-    began_at: float
-    # When the job went still, and the reason code of the stall.
-    onset: float | None = None
-    code: str | None = None
-    alerted_at: float | None = None
-    # An alert that announces a stop has been written; `warned_at` is when it went out.
-    warning_written: bool = False
-    warned_at: float | None = None
-    # The time of the stop as the last alert gave it, and whether any alert has said that there would be none.
-    promised_stop_at: float | None = None
-    spared: bool = False
-    # The time of a stop that was announced and then called off.
-    withdrawn_stop_at: float | None = None
-    # The hosts went back to work, in a run that has no progress to show for it.
-    passed: bool = False
-    stop_failure: str | None = None
-    stop_retry_at: float | None = None
-
-    def unwarned(self) -> Episode:
-        """The warning no longer counts, so a stop needs a new one."""
-        return replace(self, warning_written=False, warned_at=None)
-
-    def withdrawn(self) -> Episode:
-        """People have been told that the job will not be stopped."""
-        called_off = self.promised_stop_at or self.withdrawn_stop_at
-        return replace(self.unwarned(), promised_stop_at=None, spared=True, withdrawn_stop_at=called_off)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,10 +108,10 @@ class RunState(Stored):
     # Another job that was seen running with the same checkpoint prefix. What it wrote stays after it ends.
     checkpoints_shared_with: str | None = None
     # Kept only of a job that has a CheckpointConfig.
-    courses: Mapping[str, Course] | None = None
+    counter_ranges: Mapping[str, CounterRange] | None = field(default=None, metadata={STORED_AS: "courses"})
     # Of a restart: whether the run before it has been looked up, and how its lineage's training counter began.
     knows_lineage: bool = False
-    earlier_course: Course | None = None
+    earlier_range: CounterRange | None = field(default=None, metadata={STORED_AS: "earlier_course"})
 
     @property
     def known_idle_pause(self) -> float:
@@ -162,11 +131,11 @@ class RunState(Stored):
         return requested_at is not None and episode is not None and requested_at >= episode.began_at
 
     def after_warning(self, episode_began_at: float, heard: bool, now: float) -> RunState:
-        """The countdown runs from when the warning went out. One that reached nobody is written again."""
+        """A warning counts only for the episode that it was written for."""
         episode = self.phase.episode
-        if episode is None or episode.began_at != episode_began_at or not episode.warning_written:
+        if episode is None or episode.began_at != episode_began_at:
             return self
-        return self.with_episode(replace(episode, warning_written=heard, warned_at=now if heard else None))
+        return self.with_episode(episode.warning_sent(now, heard=heard))
 
     def after_stop(self, now: float) -> RunState:
         return replace(self, stop_requested_at=now, owes_recovery=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from stallwatch.config.policy import Policy
 from stallwatch.model.evidence import Evidence, ReadFailure, Source
@@ -10,7 +10,7 @@ from stallwatch.model.phrases import span
 from stallwatch.model.state import RunState
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import SOONEST_RETRY, Decision, Verdict, backed_off, shortest_stall, soonest
-from stallwatch.rules.detectors import DETECTORS, NOTICE_DETECTORS, STALL_DETECTORS, crash_loop
+from stallwatch.rules.detectors import DETECTORS, crash_loop
 from stallwatch.rules.detectors.unreadable import unreadable_words
 from stallwatch.rules.diagnosis import diagnose
 from stallwatch.rules.escalation import escalate, stand_down, withdraw_for_new_phase
@@ -18,10 +18,20 @@ from stallwatch.rules.findings import RECOVERED, STALLED, Finding
 from stallwatch.rules.hosts import Activity, Load, assess, with_delay, with_stretch
 from stallwatch.rules.learning import learn
 from stallwatch.rules.situation import Situation
-from stallwatch.rules.stop_gate import Refusal, refuse
+from stallwatch.rules.stop_gate import plan_stop
 
 BLIP = 30.0
-_STILL_MOVING = refuse(Refusal.STILL_MOVING, "its counters still move, and a job is stopped only once it is still")
+
+
+@dataclass
+class _Found:
+    # It has the detectors' slots stored, and the stalls of a job that is still.
+    s: Situation
+    # The other findings, by the key under which each is told.
+    others: dict[str, Finding] = field(default_factory=dict)
+    quiet_deadlines: list[float | None] = field(default_factory=list)
+    other_deadlines: list[float] = field(default_factory=list)
+    needs_hosts: bool = False
 
 
 def decide(evidence: Evidence, state: RunState, policy: Policy, now: float) -> Decision:
@@ -31,37 +41,54 @@ def decide(evidence: Evidence, state: RunState, policy: Policy, now: float) -> D
     if not policy.watched:
         next_check_at = now + s.settings.refresh_every
         return stand_down(Decision(Verdict.UNWATCHED, "the job is not watched", s, s.state, next_check_at))
-    decision = _judge(s)
+    found = _detect(s)
+    decision = replace(_judge(found.s, found.quiet_deadlines), needs_hosts=found.needs_hosts)
     # A job that can't be found may have been deleted. It is worth a word only if its hosts show it to be stalled.
     if s.phase.of(Source.STATUS).failure != ReadFailure.NOT_FOUND or decision.verdict is Verdict.STALLED:
-        decision = with_notices(decision)
+        decision = _with_others(decision, found)
     decision = _with_recovery(decision)
     return decision if s.before is state.phase else withdraw_for_new_phase(decision, state.phase.episode)
 
 
 def with_notices(decision: Decision) -> Decision:
-    """Adds the findings that never lead to a stop. Each is alerted once, when it begins to hold."""
-    s = replace(decision.situation, stalled=decision.verdict is Verdict.STALLED)
-    state, holding, deadlines = decision.state, dict[str, Finding](), [decision.next_check_at]
-    for detector in NOTICE_DETECTORS:
+    """For a decision that was stored without them."""
+    return _with_others(decision, _detect(decision.situation))
+
+
+def _detect(s: Situation) -> _Found:
+    found, is_timed = _Found(s), s.job.training and not _is_stopping(s)
+    for detector in (each for each in DETECTORS if is_timed or not each.times_quiet):
         detection = detector.detect(s)
-        holding |= {detector.key(finding): finding for finding in detection.findings}
-        deadlines += detection.deadlines
-        state = state if detection.slot is None else detector.store(state, detection.slot)
-        decision = replace(decision, needs_hosts=True) if detection.needs_hosts else decision
-        if not s.stalled and (circles := next((each for each in detection.findings if each.kind is STALLED), None)):
-            s, state = replace(s, stalled=True), replace(state, owes_recovery=True)
-            decision = replace(decision, verdict=Verdict.STALLED, reason=circles.reason, stop_plan=_STILL_MOVING)
-            decision = replace(decision, diagnosis=diagnose(s, looping=circles.code == crash_loop.CODE))
-    names = {detector.name for detector in NOTICE_DETECTORS}
+        if not detector.times_quiet:
+            found.other_deadlines += detection.deadlines
+        elif not s.stalls:
+            found.quiet_deadlines += detection.deadlines
+        found.others |= {detector.key(each): each for each in detection.findings if not each.is_still}
+        found.needs_hosts |= detection.needs_hosts
+        state = s.state if detection.slot is None else detector.store(s.state, detection.slot)
+        found.s = s = replace(s, state=state, stalls=[*s.stalls, *(one for one in detection.findings if one.is_still)])
+    return found
+
+
+def _with_others(decision: Decision, found: _Found) -> Decision:
+    """Each of the findings that progress does not clear is alerted once, when it begins to hold."""
+    state, notices = decision.state, dict[str, Finding]()
+    for key, finding in found.others.items():
+        is_stalled = decision.verdict is Verdict.STALLED
+        if not (finding.muted or (is_stalled and finding.yields_to_stall)):
+            notices[key] = finding
+        if finding.kind is STALLED and not is_stalled:
+            s, state = replace(found.s, stalls=(finding,)), replace(state, owes_recovery=True)
+            decision = replace(decision, verdict=Verdict.STALLED, reason=finding.reason, stop_plan=plan_stop(s))
+            decision = replace(decision, diagnosis=diagnose(s, looping=finding.code == crash_loop.CODE))
+    names = {detector.name for detector in DETECTORS}
     by_later_releases = (key for key in state.told if key.partition(":")[0] not in names)
-    notices = {key: finding for key, finding in holding.items() if not finding.muted}
     return replace(
         decision,
         notices=tuple(notices.values()),
         alerts=(*decision.alerts, *(finding for key, finding in notices.items() if key not in state.told)),
-        state=replace(state, told=(*holding, *by_later_releases)),
-        next_check_at=soonest(s, *deadlines),
+        state=replace(state, told=(*found.others, *by_later_releases)),
+        next_check_at=soonest(found.s, decision.next_check_at, *found.other_deadlines),
     )
 
 
@@ -82,16 +109,20 @@ def _situation(evidence: Evidence, state: RunState, policy: Policy, now: float) 
     return Situation(evidence=evidence, policy=policy, state=state, before=before, hosts=hosts, now=now)
 
 
-def _judge(s: Situation) -> Decision:
+def _is_stopping(s: Situation) -> bool:
+    """A job that is still in progress long after an accepted stop is judged again."""
     requested_at = s.state.stop_requested_at
-    # A job that is still in progress long after an accepted stop is judged again.
-    if s.job.status == "Stopping" or (requested_at is not None and s.now < requested_at + s.settings.stop_timeout):
+    return s.job.status == "Stopping" or (requested_at is not None and s.now < requested_at + s.settings.stop_timeout)
+
+
+def _judge(s: Situation, deadlines: list[float | None]) -> Decision:
+    if _is_stopping(s):
         return Decision(Verdict.STOPPING, "the job is stopping", s, s.state, s.now + 5 * MINUTE)
     if not s.job.training:
         # The event for the start of Training may never come, so it is looked for as often as a stall could follow it.
         wait = max(MINUTE, min(s.settings.check_every, shortest_stall(s.policy)))
         return Decision(Verdict.WAITING, f"the job is in {s.job.phase}", s, s.state, s.now + wait)
-    s, stall, deadlines = _find_stall(s)
+    stall = next(iter(s.stalls), None)
     deadlines.append(_catch_up_at(s))
     if stall and not _cannot_tell(s):
         diagnosis = diagnose(s, looping=crash_loop.is_looping(s))
@@ -106,18 +137,6 @@ def _judge(s: Situation) -> Decision:
         deadlines.append(s.now + max(SOONEST_RETRY, s.policy.threshold))
     verdict = Verdict.HEALTHY if s.has_progressed and s.quiet_for < s.settings.check_every else Verdict.QUIET
     return stand_down(Decision(verdict, _why_not_stalled(s), s, s.state, soonest(s, *deadlines)))
-
-
-def _find_stall(s: Situation) -> tuple[Situation, Finding | None, list[float | None]]:
-    stall, deadlines = None, list[float | None]()
-    for detector in STALL_DETECTORS:
-        detection = detector.detect(s)
-        if detection.slot is not None:
-            s = replace(s, state=detector.store(s.state, detection.slot))
-        if stall is None:
-            stall = next(iter(detection.findings), None)
-            deadlines += detection.deadlines
-    return s, stall, deadlines
 
 
 def _why_not_stalled(s: Situation) -> str:

@@ -8,9 +8,9 @@ from enum import StrEnum
 from stallwatch.config.policy import Policy
 from stallwatch.model.diagnosis import Diagnosis
 from stallwatch.model.state import RunState
+from stallwatch.model.stop_plan import StopPlan
 from stallwatch.rules.findings import Finding
 from stallwatch.rules.situation import Situation
-from stallwatch.rules.stop_gate import StopPlan
 
 SOONEST_RETRY = 5.0
 
@@ -36,11 +36,11 @@ class Decision:
     # None: never again.
     next_check_at: float | None
     alerts: tuple[Finding, ...] = ()
-    # What holds now, whether or not it has been alerted before.
+    # What holds now, whether or not it has been alerted before: why the job is still, and the other findings.
     stall: Finding | None = None
+    notices: tuple[Finding, ...] = ()
     # Set whenever the verdict is STALLED.
     diagnosis: Diagnosis | None = None
-    notices: tuple[Finding, ...] = ()
     needs_hosts: bool = False
     # The job is to be stopped now.
     stop: bool = False

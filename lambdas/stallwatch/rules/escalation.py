@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stallwatch.model.diagnosis import Diagnosis
-from stallwatch.model.state import Episode
+from stallwatch.model.episode import Episode, Stage
+from stallwatch.model.stop_plan import Refusal, StopPlan
 from stallwatch.rules.decision import Decision, Verdict, backed_off, soonest
-from stallwatch.rules.detectors import ceased
-from stallwatch.rules.findings import AlertKind, Finding
+from stallwatch.rules.findings import AlertKind, ClearedBy, Finding
 from stallwatch.rules.situation import Situation
-from stallwatch.rules.stop_gate import Refusal, StopPlan, may_stop, plan_stop
+from stallwatch.rules.stop_gate import may_stop, plan_stop
 
 STOP_CANCELLED = AlertKind(
     "stop_cancelled", "will not be stopped", "The job is still running. Any later stop gets a new warning first."
@@ -20,37 +20,40 @@ STOP_CANCELLED = AlertKind(
 
 
 def escalate(s: Situation, stall: Finding, diagnosis: Diagnosis, deadlines: Sequence[float | None]) -> Decision:
-    plan = plan_stop(s)
-    episode = s.phase.episode or Episode(began_at=s.now)
-    episode = replace(episode, code=stall.code, onset=episode.onset or s.onset)
+    plan, episode = plan_stop(s), s.phase.episode or Episode(began_at=s.now)
+    may_pass = ClearedBy.PASSING in stall.cleared_by
+    episode = replace(episode, code=stall.code, onset=episode.onset or s.onset, may_pass=may_pass)
     if plan.imposed or plan.brought_forward:
-        episode = episode.unwarned()
+        episode = episode.warning_voided()
     stop = may_stop(s, plan)
-    # Under the fixed rule, `stopped` or `stop_failed` is the one message.
-    first = episode.alerted_at is None and not (stop or episode.stop_failure or s.now < (episode.stop_retry_at or 0))
     # A warning is not sent while SNS can't say whether anyone would get it.
     unsure = s.evidence.guards is not None and s.evidence.guards.listeners is None
     warns = plan.needs_warning and not episode.warning_written and not unsure
     alerts: tuple[Finding, ...] = ()
-    promised_at = episode.promised_stop_at or math.inf
-    # Until a warning has gone out, the stop recedes with the clock, which is no news.
-    settled = episode.warned_at is not None or not plan.needs_warning
-    put_back = settled and s.now >= promised_at and (plan.stop_at or 0) > promised_at + s.settings.countdown
-    if first or warns or put_back or (s.now >= _repeat_at(s, episode) and not s.policy.snoozed(s.now)):
-        alerts, episode = (replace(stall, warns=warns),), _after_alert(episode, plan, warns, s.now)
-    elif plan.refusal and episode.promised_stop_at and (plan.imposed or (s.now >= promised_at and not _blip(s))):
+    if warns or _is_news(s, episode, plan, stop):
+        alerts, episode = (replace(stall, warns=warns),), episode.alerted(s.now, plan.stop_at, warns=warns)
+    elif plan.refusal and (due := episode.promised_stop_at) and (plan.imposed or (s.now >= due and not _blip(s))):
         # The default recipients get the one `outage` alert, which says that stops are held.
         told = plan.refusal is Refusal.OUTAGE and not (s.policy.emails or s.policy.phones)
-        alerts = () if told else (_withdrawal(s.when(promised_at), plan.refusal, plan.why_not),)
-        episode = episode.withdrawn()
+        alerts, episode = () if told else (_withdrawal(s.when(due), plan.refusal, plan.why_not),), episode.withdrawn()
     stop_at = episode.promised_stop_at if plan.stop_at is None else max(plan.stop_at, episode.stop_retry_at or 0)
     overdue = None if stop_at is None or stop_at > s.now else backed_off(s, stop_at)
     moments = (_repeat_at(s, episode), stop_at, overdue, plan.review_at, episode.promised_stop_at)
     state = replace(s.state.with_episode(episode), owes_recovery=s.state.owes_recovery or bool(alerts))
     next_check_at = soonest(s, *deadlines, *moments, s.policy.snooze_until)
-    return Decision(
-        Verdict.STALLED, stall.reason, s, state, next_check_at, alerts, stall, diagnosis, stop=stop, stop_plan=plan
-    )
+    decision = Decision(Verdict.STALLED, stall.reason, s, state, next_check_at, alerts, stall)
+    return replace(decision, diagnosis=diagnosis, stop=stop, stop_plan=plan)
+
+
+def _is_news(s: Situation, episode: Episode, plan: StopPlan, stop: bool) -> bool:
+    """It is the first alert, or the stop has been put back a good way, or a reminder is due."""
+    # Under the fixed rule, `stopped` or `stop_failed` is the one message.
+    first = episode.stage is Stage.FOUND and not (stop or episode.stop_failure or s.now < (episode.stop_retry_at or 0))
+    promised_at = episode.promised_stop_at or math.inf
+    # Until a warning has gone out, the stop recedes with the clock.
+    settled = episode.stage is Stage.COUNTDOWN or not plan.needs_warning
+    put_back = settled and s.now >= promised_at and (plan.stop_at or 0) > promised_at + s.settings.countdown
+    return first or put_back or (s.now >= _repeat_at(s, episode) and not s.policy.snoozed(s.now))
 
 
 def stand_down(decision: Decision) -> Decision:
@@ -59,14 +62,14 @@ def stand_down(decision: Decision) -> Decision:
     if episode is None or decision.state.stop_was_requested:
         return decision
     if episode.warned_at is not None and (s.phase.doubt_at or 0) > episode.warned_at:
-        episode = episode.unwarned()
+        episode = episode.warning_voided()
     alerts: tuple[Finding, ...] = ()
     promised_at = episode.promised_stop_at
     late = decision.verdict is Verdict.BLIND and _blip(s)
     if promised_at and ((s.now >= promised_at and not late) or not s.policy.watched):
         alerts, episode = (_withdrawal(s.when(promised_at), decision.verdict, decision.reason),), episode.withdrawn()
     # With no progress to end it, an episode is over when what was reported has passed.
-    passed = episode.passed or (episode.code == ceased.CODE and decision.verdict is not Verdict.BLIND)
+    passed = episode.hosts_resumed or (episode.may_pass and decision.verdict is not Verdict.BLIND)
     over = not s.policy.watched or (passed and episode.promised_stop_at is None)
     due_at = None if late else episode.promised_stop_at
     next_check_at = min(filter(None, (decision.next_check_at, due_at)), default=None)
@@ -91,13 +94,6 @@ def _blip(s: Situation) -> bool:
 
 def _repeat_at(s: Situation, episode: Episode) -> float:
     return (episode.alerted_at or episode.began_at) + s.settings.repeat_every
-
-
-def _after_alert(episode: Episode, plan: StopPlan, warns: bool, now: float) -> Episode:
-    if plan.stop_at is None:
-        return replace(episode.withdrawn(), alerted_at=now, passed=False)
-    written, stop_at = episode.warning_written or warns, max(plan.stop_at, now)
-    return replace(episode, alerted_at=now, warning_written=written, promised_stop_at=stop_at, passed=False)
 
 
 def _withdrawal(due: str, code: str, why: str | None) -> Finding:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 from dataclasses import KW_ONLY, dataclass
+from enum import Flag, auto
 
 from stallwatch.model.job import Job
-from stallwatch.rules.situation import Situation
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,13 @@ BLIND = AlertKind(
 )
 
 
+class ClearedBy(Flag):
+    # Any progress ends it. It is one episode until then, with reminders and perhaps a stop.
+    PROGRESS = auto()
+    # It ends when its detector no longer finds it. Until then it is told once, however the job progresses.
+    PASSING = auto()
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: AlertKind
@@ -50,6 +57,7 @@ class Finding:
     # The codes of the AWS errors behind it.
     errors: tuple[str, ...] = ()
     _: KW_ONLY
+    cleared_by: ClearedBy = ClearedBy.PASSING
     # What happens next, where that is not as for its kind.
     next: str = ""
     # For a job that is not quiet: how many seconds of its running have been wasted.
@@ -60,6 +68,8 @@ class Finding:
     occurrence: str = ""
     # It holds, but another alert speaks for it.
     muted: bool = False
+    # The same, but only where the job has stalled for another reason.
+    yields_to_stall: bool = False
     # It says something about how the job is written, so its family is told once in a while, and never by text.
     about_family: bool = False
     # It is about all these jobs, and goes to the default recipients.
@@ -68,6 +78,10 @@ class Finding:
     warns: bool = False
     # Of a recovery: the first progress after the stall.
     resumed_at: float | None = None
+
+    @property
+    def is_still(self) -> bool:
+        return self.kind is STALLED and ClearedBy.PROGRESS in self.cleared_by
 
 
 def stop_command(job: Job) -> str:
@@ -78,9 +92,6 @@ def stop_failed(job: Job, code: str, reason: str, errors: tuple[str, ...] = ()) 
     return Finding(STOP_FAILED, code, reason, (f"To stop it yourself: {stop_command(job)}",), errors)
 
 
-def going_in_circles(s: Situation, code: str, reason: str, advice: str, since: float) -> Finding:
-    """A stall in which counters still move. It is repeated like any other, but the stop gate never sees it."""
-    lost = s.now - since
-    repeats = int(lost // s.settings.repeat_every)
-    muted = s.stalled or (repeats > 0 and s.policy.snoozed(s.now))
-    return Finding(STALLED, code, reason, (advice,), time_lost=lost, occurrence=f"{since}:{repeats}", muted=muted)
+def stalled(code: str, reason: str, *advice: str, cleared_by: ClearedBy = ClearedBy.PROGRESS) -> Finding:
+    """The job has gone still, so the stop gate will judge it."""
+    return Finding(STALLED, code, reason, advice, cleared_by=cleared_by)

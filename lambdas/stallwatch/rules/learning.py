@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from stallwatch.config.policy import Policy
 from stallwatch.config.settings import Settings
-from stallwatch.config.sources import progress_sources
+from stallwatch.config.sources import SOURCES, progress_sources
 from stallwatch.model.clues import LogClues
-from stallwatch.model.evidence import Evidence, ReadFailure, Reading, Source
+from stallwatch.model.evidence import Evidence, LogReading, ReadFailure, Reading, Source
 from stallwatch.model.phrases import without_numbers
 from stallwatch.model.state import TOO_SHORT, PhaseState, RunState, SourceState
 from stallwatch.model.units import MINUTE
@@ -49,11 +49,9 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
         doubt_at=latest(before.doubt_at, *(known.doubt_at for known in sources.values())),
         shared_write_at=latest(before.shared_write_at, *(known.shared_write_at for known in sources.values())),
         readable_again_at=now if came_back else phase.readable_again_at,
-        log_clues=_with_clues(
-            phase, evidence.readings.get(Source.LOGS), sources.get(Source.LOGS, SourceState()).last_progress_at
-        ),
+        log_clues=_with_clues(phase, evidence.logs, sources.get(Source.LOGS, SourceState()).last_progress_at),
     )
-    started = logs_are_proven(phase, settings) or any(reading.starts_clock for reading in readings)
+    started = witnessed_until(phase, settings) is not None or any(reading.starts_clock for reading in readings)
     return replace(state, phase=replace(phase, clock_started=phase.clock_started or started))
 
 
@@ -65,16 +63,16 @@ def longest_gap(state: RunState, settings: Settings) -> float:
     return max(state.longest_gap, state.family_gap, 0 if settled else phase.first_wait)
 
 
-def patience(gap: float, settings: Settings) -> float:
-    return min(max(settings.patience, settings.patience_factor * gap), settings.max_patience)
+def patience(gap: float, settings: Settings, least: float | None = None) -> float:
+    """How long to wait for something that has taken as long as `gap` before."""
+    return min(max(least or settings.patience, settings.patience_factor * gap), settings.max_patience)
 
 
-def logs_are_proven(phase: PhaseState, settings: Settings) -> bool:
-    """The logs have shown progress for long enough that their silence means something."""
-    logs = phase.of(Source.LOGS)
-    if logs.first_progress_at is None or logs.last_progress_at is None:
-        return False
-    return logs.last_progress_at - logs.first_progress_at >= settings.log_progress_span
+def witnessed_until(phase: PhaseState, settings: Settings) -> float | None:
+    """The last progress in a witness that has shown it for long enough that its silence means something."""
+    witnesses = (known for source, known in phase.sources.items() if SOURCES[source].witness)
+    spans = ((known.first_progress_at, known.last_progress_at) for known in witnesses)
+    return latest(*(last for first, last in spans if first and last and last - first >= settings.log_progress_span))
 
 
 def new_progress(readings: Iterable[Reading], after: float) -> list[float]:
@@ -97,8 +95,8 @@ def _with_progress(phase: PhaseState, moments: list[float]) -> PhaseState:
     )
 
 
-def _with_clues(phase: PhaseState, logs: Reading | None, logs_progress_at: float | None) -> LogClues:
-    new = (logs and logs.clues) or LogClues()
+def _with_clues(phase: PhaseState, logs: LogReading, logs_progress_at: float | None) -> LogClues:
+    new = logs.clues or LogClues()
     # A checkpoint can reach S3 well after the error that ended the run. The log's own steps settle more.
     lag = _SAVE_LAG if phase.log_clues.steps or new.steps else _UPLOAD_LAG
     # Lines that came late count as progress when they came, and that says nothing of the errors among them.
@@ -117,7 +115,7 @@ def _learn_source(
     known: SourceState, reading: Reading, phase: PhaseState, settings: Settings, now: float
 ) -> SourceState:
     whole = reading.read_through is not None and reading.error is None
-    unread_since = None if whole or reading.glanced else known.unread_since or now
+    unread_since = None if whole or reading.ended_early else known.unread_since or now
     if whole and now - (reading.read_through or now) > settings.blind_after:
         unread_since = now  # The read took so long that it says nothing of the present, and the next begins at once.
     known = replace(
@@ -131,7 +129,7 @@ def _learn_source(
         doubt_at=latest(known.doubt_at, *reading.doubt),
         shared_write_at=latest(known.shared_write_at, reading.shared_write_at),
     )
-    if reading.signed_off is not None:
+    if isinstance(reading, LogReading) and reading.signed_off is not None:
         # A hung job's heartbeats replace each other, and do not push its last step out of view.
         repeated = set() if reading.progress else {without_numbers(line) for line in reading.lines}
         older = ((line, rule) for line, rule in known.graded_lines if without_numbers(line) not in repeated)

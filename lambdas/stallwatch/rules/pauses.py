@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from stallwatch.config.settings import Settings
-from stallwatch.model.evidence import Evidence, Reading, Source
+from stallwatch.model.evidence import Evidence, Source
 from stallwatch.model.state import PhaseState, RunState
 from stallwatch.rules.hosts import Load, idle_pauses
 
@@ -41,9 +41,9 @@ def _from_progress(state: RunState, evidence: Evidence, moments: Sequence[float]
         return state
     phase = state.phase
     if phase.last_progress_at is None:
-        phase = replace(phase, first_wait=_gap_shown((phase.phase_since, moments[0]), phase, evidence))
+        phase = replace(phase, first_wait=gap_shown((phase.phase_since, moments[0]), phase, evidence))
     chain = moments if phase.last_progress_at is None else [phase.last_progress_at, *moments]
-    gaps = {gap: _gap_shown(gap, phase, evidence) for gap in pairwise(chain)}
+    gaps = {gap: gap_shown(gap, phase, evidence) for gap in pairwise(chain)}
     idle = [_idle_part(gap, phase, evidence, settings) for gap in long_pauses([phase.quiet_since, *moments], settings)]
     phase, between_steps = _between_steps(gaps, phase, evidence)
     step_gaps = (min(gaps[gap], _timed_part(gap, phase, evidence)) for gap in between_steps)
@@ -93,18 +93,19 @@ def _from_return_to_work(
             longest = max(longest, idle)
             if episode is not None and over_at > (episode.alerted_at or now):
                 # The alert was about that pause. Without progress, it was all there was to the stall.
-                episode = replace(episode.unwarned(), passed=state.phase.last_progress_at is None)
+                episode = replace(episode.warning_voided(), hosts_resumed=state.phase.last_progress_at is None)
     return replace(state.with_episode(episode), longest_idle_pause=longest)
 
 
-def _gap_shown(gap: Gap, phase: PhaseState, evidence: Evidence) -> float:
+def gap_shown(gap: Gap, phase: PhaseState, evidence: Evidence) -> float:
     """A stretch of log that was passed over may be full of progress, so only the parts that were read are a gap."""
-    return _part_read(gap, phase, Source.LOGS, evidence.readings.get(Source.LOGS, Reading()).skipped_until)
+    return _part_read(gap, phase, Source.LOGS, evidence.logs.skipped_until)
 
 
 def _timed_part(gap: Gap, phase: PhaseState, evidence: Evidence) -> float:
     """A file that is known only to have grown hides its steps. That must not overrule the job's own threshold."""
-    return min(_part_read(gap, phase, source, reading.untimed_until) for source, reading in evidence.readings.items())
+    parts = (_part_read(gap, phase, source, reading.untimed_until) for source, reading in evidence.s3.items())
+    return min(parts, default=gap[1] - gap[0])
 
 
 def _part_read(gap: Gap, phase: PhaseState, source: Source, skipped_until: float | None) -> float:

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from stallwatch.config.deployment import STOPPED_BY_HAND_TAG
 from stallwatch.config.policy import Policy
-from stallwatch.config.sources import shared_sources
 from stallwatch.config.tags import has_own_stamp
 from stallwatch.model.diagnosis import Cause
-from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job, Orchestrator
 from stallwatch.model.restart import PendingRestart
 from stallwatch.model.units import MINUTE
@@ -64,10 +62,10 @@ def refusal_before_stop(decision: Decision) -> NoRestart | None:
     ends_at = max(s.now, decision.stop_plan.stop_at or 0) + _STOPPING_TIME
     if refusal := _not_eligible(s.job, s.policy, ends_at):
         return refusal
-    return no_ground_to_gain(decision)
+    return futility(decision)
 
 
-def no_ground_to_gain(decision: Decision) -> NoRestart | None:
+def futility(decision: Decision) -> NoRestart | None:
     """Why a restart would be no use, whoever made it."""
     s, saved_at, diagnosis = decision.situation, decision.state.checkpoint_at, decision.diagnosis
     if diagnosis and (why := _FUTILE.get(diagnosis.underlying or diagnosis.cause)):
@@ -75,10 +73,10 @@ def no_ground_to_gain(decision: Decision) -> NoRestart | None:
     if s.job.checkpoint_uri is None:
         return NoRestart(NoRestartCode.NO_CHECKPOINT, "it has no CheckpointConfig, so it would begin again")
     if saved_at is None:
-        return NoRestart(NoRestartCode.NO_CHECKPOINT, "this run has written no checkpoint, so it would gain no ground")
+        return NoRestart(NoRestartCode.NO_CHECKPOINT, "this run has written no checkpoint, so it would get no further")
     if other := decision.state.checkpoints_shared_with:
         return NoRestart(NoRestartCode.SHARED_CHECKPOINTS, f"the job {other} uses its checkpoint prefix too")
-    if Source.CHECKPOINTS in shared_sources(s.job) and not _worked_at(decision, saved_at):
+    if s.job.may_share_checkpoints and not _worked_at(decision, saved_at):
         return NoRestart(NoRestartCode.SHARED_CHECKPOINTS, "another job seems to write to its checkpoint prefix")
     return None
 

@@ -9,15 +9,17 @@ from typing import TypeVar
 
 from stallwatch.config.policy import Policy
 from stallwatch.config.settings import Settings
-from stallwatch.config.sources import progress_sources
+from stallwatch.config.sources import SOURCES, progress_sources
 from stallwatch.model.codec import decode
-from stallwatch.model.evidence import CounterReport, Evidence, Reading, Source
+from stallwatch.model.evidence import CounterReport, Evidence, LogReading, Source
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import span, when
 from stallwatch.model.state import PhaseState, RunState
 from stallwatch.model.units import MINUTE
+from stallwatch.rules.findings import Finding
 from stallwatch.rules.hosts import Activity, Load, metric_delay
-from stallwatch.rules.learning import longest_gap, new_progress, patience
+from stallwatch.rules.learning import longest_gap, new_progress, patience, witnessed_until
+from stallwatch.rules.pauses import gap_shown
 
 T = TypeVar("T")
 
@@ -31,8 +33,8 @@ class Situation:
     before: PhaseState
     hosts: Activity
     now: float
-    # Known only to the detectors that run after the verdict.
-    stalled: bool = False
+    # For the stop gate: each reason for which the detectors hold the job to be stalled.
+    stalls: Sequence[Finding] = ()
 
     @property
     def job(self) -> Job:
@@ -75,8 +77,17 @@ class Situation:
         return f"no progress for {quiet}" if self.has_progressed else f"no progress in {quiet} of training"
 
     @property
-    def logs(self) -> Reading:
-        return self.evidence.readings.get(Source.LOGS) or Reading()
+    def logs(self) -> LogReading:
+        return self.evidence.logs
+
+    def gap_shown(self, begin: float, end: float) -> float:
+        return gap_shown((begin, end), self.before, self.evidence)
+
+    @property
+    def has_witness(self) -> bool:
+        """One that fell silent while the job went on is no better than one that never spoke."""
+        until = witnessed_until(self.phase, self.settings)
+        return until is not None and self.phase.quiet_since - until <= self.patience
 
     @property
     def counters(self) -> list[CounterReport]:
@@ -144,6 +155,15 @@ class Situation:
 
     def unread_since(self, *, relied_on: bool) -> float | None:
         return min((at for source, at in self.unread.items() if self.relied_on(source) == relied_on), default=None)
+
+    def read_through(self, source: Source) -> float:
+        """How far this very check has read it."""
+        reading = self.evidence.readings.get(source)
+        return 0 if reading is None or reading.error else reading.read_through or 0
+
+    def needs(self, source: Source) -> bool:
+        """A stop waits until it has been read."""
+        return not SOURCES[source].optional or self.relied_on(source)
 
     def relied_on(self, source: Source) -> bool:
         """Without this source, silence says nothing about the job."""

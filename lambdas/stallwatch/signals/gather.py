@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from stallwatch.aws.clients import Aws
 from stallwatch.config.policy import Policy
-from stallwatch.config.sources import progress_sources
+from stallwatch.config.sources import SOURCES, Cadence, progress_sources
 from stallwatch.model.evidence import Evidence, Reading, Source
 from stallwatch.model.job import Job
 from stallwatch.model.state import PhaseState, RunState
@@ -17,11 +17,10 @@ from stallwatch.rules.decision import shortest_stall
 from stallwatch.rules.learning import new_progress
 from stallwatch.rules.pauses import long_pauses
 from stallwatch.signals.host_metrics import read_hosts
-from stallwatch.signals.registry import READERS
+from stallwatch.signals.registry import reader_of
 from stallwatch.signals.source import Cursor, ReadContext, failed_reading
 
 _BASELINE = 15 * MINUTE
-_READ_AT_EVERY_CHECK = (Source.PROGRESS_INFO, Source.LOGS, Source.TENSORBOARD)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Gatherer:
         for source in progress_sources(job, self.policy):
             if self._worth_reading(source, context, phase):
                 try:
-                    reading, moved[source] = READERS[source](context, cursors.get(source, {}))
+                    reading, moved[source] = reader_of(source)(context, cursors.get(source, {}))
                     readings[source] = _not_in_the_future(reading)
                 except Exception as error:
                     # Whatever went wrong, the source was not read, and the other sources still can be.
@@ -94,12 +93,12 @@ class Gatherer:
         )
 
     def _worth_reading(self, source: Source, context: ReadContext, phase: PhaseState) -> bool:
-        known = phase.of(source)
+        known, cadence = phase.of(source), SOURCES[source].cadence
         just_progressed = context.quiet_since > phase.quiet_since and not context.thorough
-        if self.everything or source in _READ_AT_EVERY_CHECK or not just_progressed or known.unread_since:
+        if self.everything or cadence is Cadence.EVERY_CHECK or not just_progressed or known.unread_since:
             return True
-        if source is Source.METRICS:
-            return False  # CloudWatch charges for each metric asked for, and keeps their history.
+        if cadence is Cadence.NEVER:
+            return False
         awaits_first_step = self.policy.threshold is not None and not phase.clock_started
         return awaits_first_step or self.now - (known.read_at or 0) >= self.policy.settings.refresh_every
 

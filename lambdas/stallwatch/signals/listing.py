@@ -1,7 +1,7 @@
 """Finds the new and changed objects under an S3 prefix of any size, in a bounded number of calls.
 
 S3 lists by key, not by time, so only a sweep of the whole prefix shows that nothing is new. A prefix of more than a
-page is first glanced at from its newest key on, which is where numbered output arrives. It is swept only if that
+page is first listed from its newest key on, which is where numbered output arrives. It is swept only if that
 finds nothing and the job may have stalled, over as many checks as that takes.
 """
 
@@ -20,8 +20,8 @@ from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.signals.source import ReadContext
 
 PAGE_KEYS = 1000
-FIRST_GLANCE_KEYS = 200
-GLANCE_PAGES = 10
+FIRST_TAIL_KEYS = 200
+TAIL_PAGES = 10
 SWEEP_PAGES = 20
 MAX_OBJECTS = 250_000
 TOO_LARGE = f"more than {MAX_OBJECTS:,} objects"
@@ -92,7 +92,7 @@ class Changes:
     objects: list[S3Object]
     cursor: ListingCursor
     read_through: float | None = None
-    glanced: bool = False
+    ended_early: bool = False
     error: str | None = None
     # An object has appeared or changed whose time is too old to tell it from those already seen.
     late_arrival: bool = False
@@ -129,7 +129,7 @@ def arrived_at(item: S3Object, context: ReadContext, looked_at: float | None) ->
 
 def changes_of(item: S3Object, cursor: ListingCursor) -> Changes:
     """For an object that was found without a listing."""
-    return Changes(objects=[item], cursor=_remember(cursor, [item], sweep=None), glanced=True)
+    return Changes(objects=[item], cursor=_remember(cursor, [item], sweep=None), ended_early=True)
 
 
 def list_changes(
@@ -139,12 +139,12 @@ def list_changes(
     found: list[S3Object] = []
     if cursor.large:
         behind = False
-        for page in islice(_pages(context, uri, cursor, wanted, cursor.newest_key, FIRST_GLANCE_KEYS), GLANCE_PAGES):
+        for page in islice(_pages(context, uri, cursor, wanted, cursor.newest_key, FIRST_TAIL_KEYS), TAIL_PAGES):
             found += page.new
             if not (behind := page.more and bool(page.new) and page.new[-1].key == page.last_key):
                 break
         if (enough := _enough(context, found, is_news)) or behind:
-            return Changes(objects=found, cursor=_remember(cursor, found, sweep=None), glanced=enough)
+            return Changes(objects=found, cursor=_remember(cursor, found, sweep=None), ended_early=enough)
         if cursor.too_large_at is not None and context.now < cursor.too_large_at + COUNT_AGAIN_AFTER:
             return Changes(objects=found, cursor=_remember(cursor, found), error=TOO_LARGE)
     return _sweep(context, uri, cursor, wanted, is_news, found)
@@ -171,7 +171,7 @@ def _sweep(
         if not page.more:
             return _swept(replace(cursor, large=large), sweep, found)
         if _enough(context, page.new, is_news):
-            return Changes(objects=found, cursor=_remember(cursor, found, sweep=None, large=True), glanced=True)
+            return Changes(objects=found, cursor=_remember(cursor, found, sweep=None, large=True), ended_early=True)
         if sweep.listed >= MAX_OBJECTS:
             given_up = _remember(cursor, found, sweep=None, large=True, too_large_at=context.now)
             return Changes(objects=found, cursor=given_up, error=TOO_LARGE)
@@ -183,7 +183,7 @@ def _swept(cursor: ListingCursor, sweep: Sweep, found: list[S3Object]) -> Change
     before, now = cursor.census, sweep.census
     done = _remember(cursor, found, sweep=None, census=now, read_through=sweep.began_at, too_large_at=None)
     done, resized = replace(done, sizes=now.sizes), now.sizes != cursor.sizes
-    # In a sweep over several checks, a glance may have found something in the part already counted.
+    # In a sweep over several checks, a listing of the newest keys may have found something in the part already counted.
     if now == before and cursor.sweep is None:
         return Changes(objects=[], cursor=done, read_through=sweep.began_at)
     late = not found and before is not None and now != before and now.count >= before.count

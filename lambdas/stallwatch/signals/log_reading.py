@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stallwatch.model.clues import LogClues
-from stallwatch.model.evidence import CounterReport, FailureReport, Reading
+from stallwatch.model.evidence import CounterReport, FailureReport, LogReading
 from stallwatch.model.phrases import without_numbers
 from stallwatch.model.units import MINUTE
 from stallwatch.parsers.clues.merge import merged_directory
@@ -41,7 +41,9 @@ class LogEvent(NamedTuple):
         return (self.ingested_at if late else self.at) / 1000
 
 
-def reading_of(context: ReadContext, events: Sequence[LogEvent], lines: Sequence[GradedEvent], whole: bool) -> Reading:
+def reading_of(
+    context: ReadContext, events: Sequence[LogEvent], lines: Sequence[GradedEvent], whole: bool
+) -> LogReading:
     graded = list(zip(events, lines, strict=True))
     progress = [(event, line) for event, line in graded if line.grade is Grade.PROGRESS]
     last = _last_lines(graded, max(3, context.settings.log_lines))
@@ -50,7 +52,7 @@ def reading_of(context: ReadContext, events: Sequence[LogEvent], lines: Sequence
     def stamp(event: LogEvent) -> float:
         return min(event.at / 1000, context.now)
 
-    return Reading(
+    return LogReading(
         progress=[event.arrived_at for event, _ in progress],
         step=next((line.step for _, line in reversed(progress) if line.step), None),
         doubt=[event.arrived_at for event, line in graded if line.grade is Grade.DOUBT],
@@ -71,8 +73,8 @@ def reading_of(context: ReadContext, events: Sequence[LogEvent], lines: Sequence
 
 
 def with_start_of_log(
-    context: ReadContext, reading: Reading, events: Sequence[LogEvent], lines: Sequence[GradedEvent]
-) -> Reading:
+    context: ReadContext, reading: LogReading, events: Sequence[LogEvent], lines: Sequence[GradedEvent]
+) -> LogReading:
     """Adds what the first events of a long log show: the first progress, and which host is which."""
     graded = list(zip(events, lines, strict=False))
     first = [event.arrived_at for event, line in graded if line.grade is Grade.PROGRESS][:1]

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 
 from stallwatch.aws.clients import error_code
 from stallwatch.model.codec import Stored, decode, encode
-from stallwatch.model.evidence import Reading
+from stallwatch.model.evidence import LogReading, Reading
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.parsers.logs import Grade, GradedEvent, LogParser
 from stallwatch.signals.log_reading import LogEvent, reading_of, with_start_of_log
@@ -196,9 +196,9 @@ def _unfinished(context: ReadContext, cursor: _Cursor, backlog: _Backlog) -> tup
     search = backlog.search
     if backlog.gave_up and not cursor.read_through and search.start < context.now - _LATEST_DELIVERY:
         # CloudWatch can't search a long phase in that many calls, so the next read asks for its end alone.
-        return Reading(skipped_until=context.now), encode(replace(cursor, read_through=context.now, search=None))
+        return LogReading(skipped_until=context.now), encode(replace(cursor, read_through=context.now, search=None))
     # If there was no time to parse what was found, the token lies beyond it.
-    return Reading(), encode(replace(cursor, search=search if search.token and not backlog.events else None))
+    return LogReading(), encode(replace(cursor, search=search if search.token and not backlog.events else None))
 
 
 def _parse(context: ReadContext, cursor: _Cursor, events: Sequence[LogEvent]) -> tuple[LogParser, list[GradedEvent]]:

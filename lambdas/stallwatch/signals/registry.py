@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from typing import assert_never
 
+from stallwatch.config.sources import SOURCES, Api
 from stallwatch.model.evidence import Source
 from stallwatch.signals.job_metrics import read_job_metrics
 from stallwatch.signals.logs import read_logs
@@ -11,13 +12,18 @@ from stallwatch.signals.progress_info import read_progress_info
 from stallwatch.signals.s3_output import S3Output
 from stallwatch.signals.source import Signal
 
-READERS: Mapping[Source, Signal] = {
-    Source.LOGS: read_logs,
-    Source.TENSORBOARD: S3Output(Source.TENSORBOARD),
-    Source.DEBUGGER: S3Output(Source.DEBUGGER),
-    Source.CHECKPOINTS: S3Output(Source.CHECKPOINTS),
-    Source.MODEL_DIR: S3Output(Source.MODEL_DIR),
-    Source.PREFIX: S3Output(Source.PREFIX),
-    Source.METRICS: read_job_metrics,
-    Source.PROGRESS_INFO: read_progress_info,
-}
+
+def reader_of(source: Source) -> Signal:
+    match api := SOURCES[source].api:
+        case Api.DESCRIBE:
+            return read_progress_info
+        case Api.LOGS:
+            return read_logs
+        case Api.S3:
+            return S3Output(source)
+        case Api.JOB_METRICS:
+            return read_job_metrics
+        case Api.HOST_METRICS:
+            raise ValueError("Host metrics show no progress. Gatherer.with_hosts reads them.")
+        case _:
+            assert_never(api)

@@ -9,7 +9,7 @@ from functools import partial
 
 from stallwatch.config.sources import s3_locations, shared_sources
 from stallwatch.model.codec import Stored, decode, encode
-from stallwatch.model.evidence import ReadFailure, Reading, Source
+from stallwatch.model.evidence import ReadFailure, Reading, S3Reading, Source
 from stallwatch.model.job import Job
 from stallwatch.signals.event_files import FileCursor, is_event_file, is_news, read_event_files
 from stallwatch.signals.following import Followed, grown_file
@@ -73,7 +73,7 @@ class S3Output:
     def __call__(self, context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]:
         uri = s3_locations(context.job, context.policy)[self.source]
         cursor = decode(_Cursor, stored) if stored.get("uri") == uri else _Cursor(uri=uri)
-        shared = self.source in shared_sources(context.job)
+        shared = self.source in shared_sources(context.job, context.policy)
         wanted = partial(counts_as_output, self.source, uri)
         if grown := grown_file(context, split_uri(uri)[0], cursor.followed, cursor.files):
             changes = changes_of(grown, cursor.listing)
@@ -97,14 +97,14 @@ class S3Output:
         step = events.step
         if self.source is Source.DEBUGGER and (numbered := _DEBUGGER_STEP.search(changes.cursor.newest_key)):
             step = int(numbered[1])
-        reading = Reading(read_through=changes.read_through, glanced=changes.glanced, error=changes.error)
+        reading = S3Reading(read_through=changes.read_through, ended_early=changes.ended_early, error=changes.error)
         if self.source is Source.CHECKPOINTS:
             reading = replace(reading, checkpoint_at=_newest_checkpoint(context.job, uri, changes.objects))
         if changes.error:
             reading = replace(reading, failure=ReadFailure.TOO_LARGE)
         if shared:
             reading = replace(reading, shared_write_at=max(moments, default=None))
-            if changes.glanced and context.thorough:
+            if changes.ended_early and context.thorough:
                 # A recent write is all that a shared prefix can tell, and other jobs may never let a sweep end.
                 reading = replace(reading, read_through=context.now)
         else:

@@ -10,7 +10,7 @@ from stallwatch.model.codec import decode, encode
 from stallwatch.model.job import DELETED
 from stallwatch.model.run import Run
 from stallwatch.model.units import DAY
-from stallwatch.store.first_release import carried_over
+from stallwatch.store.earlier_releases import carried_over
 from stallwatch.store.table import Conflict, Table
 
 KEPT_FOR = 35 * DAY

@@ -10,6 +10,7 @@ import math
 import time
 from dataclasses import replace
 
+from stallwatch.actions.action import Action
 from stallwatch.actions.executor import Executor
 from stallwatch.actions.restart import RestartJob
 from stallwatch.actions.stop import StopJob
@@ -31,6 +32,8 @@ from stallwatch.watch.schedule import book_check, may_be_routine, put_off_until,
 
 log = logging.getLogger(__name__)
 
+# A check takes the first that is due.
+ACTIONS: tuple[Action, ...] = (StopJob(), RestartJob())
 READING_TIME = 30
 # Kept back from the invocation's time for acting and saving.
 RESERVE = 20
@@ -73,19 +76,19 @@ def _check(resources: StackResources, row: RunRow, request: Request, deadline: f
     run = _with_decision(inspection.run, decision)
     teach_family(table, settings, run, row.run.state)
     run = subscribe_recipients(resources, run, decision.situation.policy, tally)
-    stop, restart = StopJob(), RestartJob()
-    if inspection.status_is_fresh:
-        run = stop.settle(run)
-    run = with_incident(run, decision)
-    if decision.stop and decision.stall:
-        run = with_incident(Executor(resources, row, stop).execute(run, decision), decision)
-    elif inspection.status_is_fresh:
-        run, is_due = restart.prepare(resources, run, decision)
-        run = Executor(resources, row, restart).execute(run, decision) if is_due else run
-    run = send_outbox(resources, row, run, tally)
     # A job that was not described just now may have given its name, and so its ARN, to another.
-    if inspection.status_is_fresh:
-        run = stop.follow_up(resources.aws, settings, run)
+    actions = ACTIONS if inspection.status_is_fresh else ()
+    for action in actions:
+        run = action.settle(run)
+    run = with_incident(run, decision)
+    for action in actions:
+        run, is_due = action.prepare(resources, run, decision)
+        if is_due:
+            run = with_incident(Executor(resources, row, action).execute(run, decision), decision)
+            break
+    run = send_outbox(resources, row, run, tally)
+    for action in actions:
+        run = action.follow_up(resources, run)
     run = file_incidents(row, run, tally)
     _schedule(resources, row, _ask_for_price(run, decision, tally), decision)
 

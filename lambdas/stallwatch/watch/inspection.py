@@ -26,7 +26,7 @@ from stallwatch.store.resources import StackResources
 from stallwatch.watch.family import with_family_pauses
 from stallwatch.watch.fleet import last_outage, survey
 from stallwatch.watch.lineage import with_lineage
-from stallwatch.watch.rivals import rival_of
+from stallwatch.watch.other_writers import other_writer
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Inspection:
         if decision.stall and (outage := self._outage(decision)) and gatherer.now < outage.held_until:
             self.run = replace(self.run, state=replace(self.run.state, met_outage=True))
             decision = self._decide(gatherer, evidence := replace(evidence, outage=outage))
-        if self.resources and not self.everything and (other := rival_of(self.resources.table, decision)):
+        if self.resources and not self.everything and (other := other_writer(self.resources.table, decision)):
             self.run = replace(self.run, state=replace(self.run.state, checkpoints_shared_with=other))
             decision = self._decide(gatherer, evidence)
         return decision, gathered

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from stallwatch.config.sources import SOURCES
 from stallwatch.model.evidence import Source
-from stallwatch.model.phrases import SOURCE_NAMES, span
+from stallwatch.model.phrases import span
 from stallwatch.model.units import HOUR
 from stallwatch_cli.history import JobHistory
 from stallwatch_sandbox.result import ReplayAction, ReplayResult
@@ -47,11 +48,9 @@ class BacktestVerdict:
         """What the job did after a false stop."""
         parts = []
         if self.later_progress and self.stop_at is not None:
-            after, sources = (
-                min(self.later_progress.values()) - self.stop_at,
-                map(SOURCE_NAMES.get, self.later_progress),
-            )
-            parts.append(f"made progress {span(after)} later ({', '.join(map(str, sources))})")
+            after = min(self.later_progress.values()) - self.stop_at
+            sources = ", ".join(SOURCES[source].label for source in self.later_progress)
+            parts.append(f"made progress {span(after)} later ({sources})")
         return " and ".join([*parts, "went on to complete"] if self.later_completed else parts)
 
     def as_json(self) -> dict[str, Any]:

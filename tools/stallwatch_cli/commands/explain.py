@@ -13,7 +13,7 @@ from rich.console import Console
 
 from stallwatch.alerts.cause import host_table
 from stallwatch.client.locate import DEFAULT_STACK
-from stallwatch.model.phrases import SOURCE_NAMES
+from stallwatch.config.sources import SOURCES
 from stallwatch_cli import options, remote_debugging
 from stallwatch_cli.account import open_account
 from stallwatch_cli.errors import CommandError
@@ -85,7 +85,7 @@ def _print(out: Console, told: Explanation) -> None:
     if told.evidence:
         _heading(out, "Evidence")
     for each in told.evidence:
-        paragraph(out, each.finding, indent=_INDENT, label=f"  {SOURCE_NAMES[each.source]}", style="")
+        paragraph(out, each.finding, indent=_INDENT, label=f"  {SOURCES[each.source].label}", style="")
         if each.location:
             verbatim(out, each.location, indent=_INDENT, style="dim")
     _lines(out, "Each host (100% is one GPU or core)", host_table(told.hosts))

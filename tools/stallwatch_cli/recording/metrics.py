@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Literal
 
 from stallwatch.aws.clients import AWS_ERRORS, error_code
-from stallwatch.config.policy import policy_for
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import TRAINING
 from stallwatch.model.units import DAY, HOUR, MINUTE
@@ -37,8 +36,6 @@ _ERRORS = (*AWS_ERRORS, IncompleteMetrics)
 
 def record_job_metrics(tape: Recording) -> None:
     metrics = [Metric(name, "TrainingJobName", tape.job.name) for name in tape.job.metric_names]
-    if not metrics:
-        return
     reached, first = _oldest_minute(tape), None
     try:
         for begin, end in _stretches(tape, len(metrics), tape.until + MINUTE):
@@ -120,7 +117,7 @@ def _read(
     context = ReadContext(
         aws=tape.aws,
         job=tape.job,
-        policy=policy_for(tape.job, tape.settings),
+        policy=tape.policy,
         now=end - 1,
         deadline=math.inf,
         quiet_since=0,

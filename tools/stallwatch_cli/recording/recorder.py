@@ -6,16 +6,15 @@ import contextlib
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from botocore.config import Config
 
 from stallwatch.aws.clients import Aws
 from stallwatch.config import values
 from stallwatch.config.deployment import STOPPED_AT_TAG
-from stallwatch.config.policy import policy_for
 from stallwatch.config.settings import Settings
-from stallwatch.config.sources import progress_sources
+from stallwatch.config.sources import SOURCES, Api, progress_sources
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import TRAINING, Job
 from stallwatch.model.phrases import span, when
@@ -98,12 +97,22 @@ def record_job(aws: Aws, name: str, settings: Settings) -> Timeline:
 
 
 def _record_sources(tape: Recording) -> None:
-    if Source.PROGRESS_INFO in progress_sources(tape.job, policy_for(tape.job, tape.settings)):
-        tape.gap(Source.PROGRESS_INFO, tape.start, None, "SageMaker keeps only its last value")
-    record_logs(tape)
-    record_s3(tape)
-    record_job_metrics(tape)
-    record_hosts(tape, JobHistory(_timeline(tape), tape.settings))
+    # The hosts come last, as the other sources show which of their minutes matter.
+    apis = [SOURCES[source].api for source in (*progress_sources(tape.job, tape.policy), Source.HOSTS)]
+    for api in dict.fromkeys(apis):
+        match api:
+            case Api.DESCRIBE:
+                tape.gap(Source.PROGRESS_INFO, tape.start, None, "SageMaker keeps only its last value")
+            case Api.LOGS:
+                record_logs(tape)
+            case Api.S3:
+                record_s3(tape)
+            case Api.JOB_METRICS:
+                record_job_metrics(tape)
+            case Api.HOST_METRICS:
+                record_hosts(tape, JobHistory(_timeline(tape), tape.settings))
+            case _:
+                assert_never(api)
 
 
 def _changes(described: Mapping[str, Any], job: Job) -> list[_StatusChange]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from stallwatch.aws.clients import AWS_ERRORS, error_code
-from stallwatch.config.policy import policy_for
 from stallwatch.config.sources import s3_locations, shared_sources
 from stallwatch.model.evidence import Source
 from stallwatch.signals.event_files import is_event_file
@@ -39,7 +38,7 @@ class _TooManyObjects(Exception):
 
 def record_s3(tape: Recording) -> None:
     reader, uploads = EventFileReader(tape), list[_Upload]()
-    for source, prefix in s3_locations(tape.job, policy_for(tape.job, tape.settings)).items():
+    for source, prefix in s3_locations(tape.job, tape.policy).items():
         uploads += _PrefixRecorder(tape, source, prefix, reader).read()
         tape.note(_OBJECTS_NOTE)
     # One prefix can lie inside another, and the same file is then found twice.
@@ -65,7 +64,7 @@ class _PrefixRecorder:
 
     def read(self) -> list[_Upload]:
         files = []
-        shared = self._source in shared_sources(self._tape.job)
+        shared = self._source in shared_sources(self._tape.job, self._tape.policy)
         try:
             for item in self._objects():
                 if shared or self._source is Source.DEBUGGER or not is_event_file(item.uri):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stallwatch.aws.clients import Aws
-from stallwatch.config.policy import policy_for
+from stallwatch.config.policy import Policy, policy_for
 from stallwatch.config.settings import Settings
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
@@ -34,9 +34,13 @@ class Recording:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def policy(self) -> Policy:
+        return policy_for(self.job, self.settings)
+
+    @property
     def grain(self) -> float:
         """Dense progress is thinned to the first and last of each stretch this long, which no rule can notice."""
-        return min(MINUTE, max(1, (policy_for(self.job, self.settings).threshold or 4 * MINUTE) / 4))
+        return min(MINUTE, max(1, (self.policy.threshold or 4 * MINUTE) / 4))
 
     def t(self, moment: float) -> float:
         seconds = round(float(moment - self.start), 3)

@@ -8,8 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from stallwatch.config.sources import SOURCES
 from stallwatch.model.evidence import Source
-from stallwatch.model.phrases import SOURCE_NAMES
 from stallwatch_cli.history import JobHistory, RecordingGap, elapsed
 from stallwatch_cli.render.terminal import plain
 
@@ -24,7 +24,7 @@ def gap_sentences(history: JobHistory) -> list[str]:
         since = elapsed(gaps[0].begin) if gaps[0].begin else "the start"
         until = "the end" if gaps[-1].end > history.timeline.end else elapsed(gaps[-1].end)
         parts = f" in {len(gaps)} stretches" if len(gaps) > 1 else ""
-        sentences.append(f"{SOURCE_NAMES[source]}{parts} from {since} to {until}: {reason}.")
+        sentences.append(f"{SOURCES[source].label}{parts} from {since} to {until}: {reason}.")
     return sentences
 
 

@@ -9,8 +9,9 @@ from itertools import pairwise
 
 from stallwatch.config.deployment import STOPPED_AT_TAG, STOPPED_REASON_TAG
 from stallwatch.config.settings import Settings
+from stallwatch.config.sources import SOURCES
 from stallwatch.model.evidence import Source
-from stallwatch.model.phrases import SOURCE_NAMES, span
+from stallwatch.model.phrases import span
 from stallwatch.model.state import HostsState
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.findings import RECOVERED, STALLED, STOPPED
@@ -151,9 +152,9 @@ def _idle_level(seen: Observations, settings: Settings) -> Judgement:
 
 
 def _watchdog_reads(seen: Observations, _: Settings) -> Judgement:
-    if errors := [f"{SOURCE_NAMES[source]} ({error})" for source, error in seen.watchdog_errors.items()]:
+    if errors := [f"{SOURCES[source].label} ({error})" for source, error in seen.watchdog_errors.items()]:
         return _held_if(False, f"the watchdog could not read {', '.join(errors)}")
-    if unseen := [SOURCE_NAMES[each] for each in (Source.LOGS, Source.TENSORBOARD) if each not in seen.watchdog_saw]:
+    if unseen := [SOURCES[each].label for each in (Source.LOGS, Source.TENSORBOARD) if each not in seen.watchdog_saw]:
         return _missing(seen, f"the watchdog saw no progress in {' or '.join(unseen)}", Probe.ROW)
     return _held_if(True, "with its own role, the watchdog saw the steps in the log and in S3, and no read failed")
 

@@ -24,7 +24,7 @@ from stallwatch.rules.hosts import SHORTEST_IDLE
 from stallwatch.signals.host_metrics import host_metrics
 from stallwatch.signals.logs import LOG_GROUP
 from stallwatch.signals.metric_data import read_series
-from stallwatch.signals.registry import READERS
+from stallwatch.signals.registry import reader_of
 from stallwatch.signals.source import Cursor, IncompleteRead, ReadContext
 from stallwatch.signals.status import read_tags
 from stallwatch.store.resources import StackResources
@@ -200,7 +200,7 @@ class Observer:
             self._seen.alerts.setdefault(data["kind"], (arrived_at, data))
 
     def _read(self, source: Source, job: Job) -> Reading:
-        reading, self._cursors[source] = READERS[source](self._context(job), self._cursors.get(source, {}))
+        reading, self._cursors[source] = reader_of(source)(self._context(job), self._cursors.get(source, {}))
         return reading
 
     def _context(self, job: Job) -> ReadContext:

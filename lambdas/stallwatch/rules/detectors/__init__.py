@@ -20,16 +20,13 @@ from stallwatch.rules.detectors import (
     unreadable,
 )
 
-# A finding of these is a stall, which the stop gate then judges. The first to find one gives the reason.
-STALL_DETECTORS = (
+# Where several find a stall, the first gives the reason.
+DETECTORS = (
     threshold.DETECTOR,
     idle.DETECTOR,
     spinning.DETECTOR,
     silence.DETECTOR,
     ceased.DETECTOR,
-)
-# A finding of these brings one alert, and never a stop.
-NOTICE_DETECTORS = (
     bad_settings.DETECTOR,
     unreadable.DETECTOR,
     stop_overdue.DETECTOR,
@@ -43,4 +40,3 @@ NOTICE_DETECTORS = (
     slow_phase.DETECTOR,
     started_over.DETECTOR,
 )
-DETECTORS = (*STALL_DETECTORS, *NOTICE_DETECTORS)

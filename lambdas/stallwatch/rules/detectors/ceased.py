@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from stallwatch.model.phrases import span
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.detector import Detection, Detector, after
-from stallwatch.rules.findings import STALLED, Finding
+from stallwatch.rules.findings import ClearedBy, stalled
 from stallwatch.rules.learning import patience
 from stallwatch.rules.situation import Situation
-
-CODE = "output_ceased"
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,7 @@ def detect(s: Situation) -> Detection:
     # A count of failures may rise for ever, and must not pass for the run's own rhythm.
     for at in sorted(set(s.logs.doubt).difference(failure.at for failure in s.logs.failures)):
         if at > slot.rhythm_at:
-            # What was passed over may have been full of such lines.
-            gap = at - max(slot.rhythm_at, min(at, s.logs.skipped_until or 0)) if slot.rhythm_since else 0
+            gap = s.gap_shown(slot.rhythm_at, at) if slot.rhythm_since else 0
             minutes = slot.rhythm_minutes + (at // MINUTE != slot.rhythm_at // MINUTE)
             slot = _Slot(slot.rhythm_since or at, at, minutes, max(slot.rhythm_gap, gap))
     lasted = slot.rhythm_at - (slot.rhythm_since or slot.rhythm_at)
@@ -38,7 +35,8 @@ def detect(s: Situation) -> Detection:
         return Detection(slot=slot)
     reason = f"its log kept changing for {span(lasted)}, and has shown nothing new for {span(s.now - slot.rhythm_at)}"
     wait = patience(max(slot.rhythm_gap, s.longest_gap), s.settings)
-    return replace(after(slot.rhythm_at + wait, s, Finding(STALLED, CODE, reason)), slot=slot)
+    finding = stalled("output_ceased", reason, cleared_by=ClearedBy.PROGRESS | ClearedBy.PASSING)
+    return replace(after(slot.rhythm_at + wait, s, finding), slot=slot)
 
 
-DETECTOR = Detector("ceased", detect, _Slot)
+DETECTOR = Detector("ceased", detect, _Slot, times_quiet=True)

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from stallwatch.model.codec import STORED_AS
+from stallwatch.model.counters import BestPositions, Position
 from stallwatch.model.evidence import CounterReport, FailureReport
 from stallwatch.model.phrases import span
 from stallwatch.model.units import MINUTE
-from stallwatch.rules.detector import Detection, Detector
+from stallwatch.rules.detector import Detection, Detector, going_in_circles
 from stallwatch.rules.diagnosis.crash_loop import CURE
 from stallwatch.rules.diagnosis.stall import Stall
-from stallwatch.rules.findings import going_in_circles
-from stallwatch.rules.ground import Ground, Position
 from stallwatch.rules.hosts import Load
+from stallwatch.rules.learning import patience
 from stallwatch.rules.situation import Situation
 
 CODE = "crash_loop"
@@ -26,9 +27,9 @@ _ONE_CRASH = 2 * MINUTE
 class _Slot:
     best_positions: Mapping[str, Position] = field(default_factory=dict)
     last_positions: dict[str, Position] = field(default_factory=dict)
-    ground_at: float = 0
-    longest_ground_gap: float = 0
-    # Since ground was last gained: how often a counter went back after a crash, and after any failure.
+    advanced_at: float = field(default=0, metadata={STORED_AS: "ground_at"})
+    longest_gap: float = field(default=0, metadata={STORED_AS: "longest_ground_gap"})
+    # Since the run last got further: how often a counter went back after a crash, and after any failure.
     restarts: int = 0
     failed_laps: int = 0
     crashes: int = 0
@@ -40,10 +41,9 @@ class _Slot:
 
 def detect(s: Situation) -> Detection:
     slot, settings = _follow(s), s.settings
-    since = slot.ground_at or s.phase.phase_since
+    since = slot.advanced_at or s.phase.phase_since
     lost, tries = s.now - since, settings.circles_restarts
-    wait = max(settings.idle_alert_after, settings.patience_factor * slot.longest_ground_gap)
-    wait = min(wait, settings.max_patience)
+    wait = patience(slot.longest_gap, settings, least=settings.idle_alert_after)
     failures = slot.restarts + slot.has_crashed
     if not s.has_progressed and lost >= settings.patience and s.now - slot.crashed_at < settings.patience:
         failures = slot.crashes
@@ -62,7 +62,7 @@ def detect(s: Situation) -> Detection:
 
 def is_looping(s: Situation) -> bool:
     """For the cause of a stall that another rule has found, which often comes before `detect` would speak."""
-    slot, tries = _follow(s), s.settings.circles_restarts
+    slot, tries = s.slot(_Slot), s.settings.circles_restarts
     if slot.restarts + slot.has_crashed >= tries:
         return True
     # With no step between them, tracebacks may be one crash's victims or a live retry. Only a launcher can tell.
@@ -74,14 +74,14 @@ def is_looping(s: Situation) -> bool:
 
 def _follow(s: Situation) -> _Slot:
     slot = s.slot(_Slot)
-    ground = Ground(slot.best_positions)
+    furthest = BestPositions(slot.best_positions)
     reports: list[CounterReport | FailureReport] = [*s.logs.failures, *s.counters]
     for report in sorted(reports, key=lambda report: report.at):
         if isinstance(report, FailureReport):
             _note_failure(slot, report)
-        elif ground.gains(report) or (report.is_progress and not report.position):
-            slot = _after_ground(slot, report, s.logs.skipped_until)
-        elif slot.has_failed and _went_back(report, slot):
+        elif furthest.advances(report) or (report.is_progress and not report.position):
+            slot = _after_advance(slot, report, s)
+        elif slot.has_failed and _started_again(report, slot):
             slot.restarts += slot.has_crashed
             slot.failed_laps += 1
             slot.has_crashed = slot.has_failed = False
@@ -89,8 +89,8 @@ def _follow(s: Situation) -> _Slot:
             slot.last_positions.clear()
         if isinstance(report, CounterReport):
             slot.last_positions[report.counter] = report.position
-    last = {counter: position for counter, position in slot.last_positions.items() if counter in ground.best}
-    return replace(slot, best_positions=ground.best, last_positions=last)
+    last = {counter: position for counter, position in slot.last_positions.items() if counter in furthest.best}
+    return replace(slot, best_positions=furthest.best, last_positions=last)
 
 
 def _note_failure(slot: _Slot, report: FailureReport) -> None:
@@ -100,16 +100,14 @@ def _note_failure(slot: _Slot, report: FailureReport) -> None:
         slot.crashed_at, slot.has_crashed = report.at, True
 
 
-def _after_ground(slot: _Slot, report: CounterReport, skipped_until: float | None) -> _Slot:
+def _after_advance(slot: _Slot, report: CounterReport, s: Situation) -> _Slot:
     """The time lost to a crash is not the run's own rhythm."""
-    own = slot.ground_at and not slot.crashes
-    gap = report.at - max(slot.ground_at, min(report.at, skipped_until or 0)) if own else 0
-    longest = max(slot.longest_ground_gap, gap)
-    return _Slot(last_positions=slot.last_positions, ground_at=report.at, longest_ground_gap=longest)
+    gap = s.gap_shown(slot.advanced_at, report.at) if slot.advanced_at and not slot.crashes else 0
+    return _Slot(last_positions=slot.last_positions, advanced_at=report.at, longest_gap=max(slot.longest_gap, gap))
 
 
-def _went_back(report: CounterReport, slot: _Slot) -> bool:
-    """A short bar is seen only at its end, and a script may crash after its first report each time."""
+def _started_again(report: CounterReport, slot: _Slot) -> bool:
+    """After a failure any step back counts, as a script resumes from a checkpoint. So may the same step again."""
     if (last := slot.last_positions.get(report.counter)) is None:
         return False
     drawn_again = not report.carries_loss and report.position[-1:] == (report.total,)

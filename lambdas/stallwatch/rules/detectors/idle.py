@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stallwatch.rules.detector import Detection, Detector
-from stallwatch.rules.findings import STALLED, Finding
+from stallwatch.rules.findings import stalled
 from stallwatch.rules.situation import Situation
 
 
@@ -12,7 +12,7 @@ def detect(s: Situation) -> Detection:
         return Detection()
     if not s.idle_for(s.idle_wait):
         return Detection(deadlines=s.idle_deadlines(s.idle_wait))
-    return Detection([Finding(STALLED, "idle", f"{s.quiet_words}, and the hosts are idle")])
+    return Detection([stalled("idle", f"{s.quiet_words}, and the hosts are idle")])
 
 
-DETECTOR = Detector("idle", detect)
+DETECTOR = Detector("idle", detect, times_quiet=True)

@@ -30,7 +30,8 @@ def detect(s: Situation) -> Detection:
         next=_next(s),
         about_family=True,
         occurrence=str(s.phase.phase_since),
-        muted=s.stalled or (unread_since is not None and s.now >= unread_since + s.settings.blind_after),
+        muted=unread_since is not None and s.now >= unread_since + s.settings.blind_after,
+        yields_to_stall=True,
     )
     return after(s.phase.phase_since + s.settings.first_progress_wait, s, finding)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from stallwatch.model.codec import STORED_AS
+from stallwatch.model.counters import BestPositions, Position
 from stallwatch.model.evidence import Source
 from stallwatch.model.phrases import span
-from stallwatch.rules.detector import Detection, Detector, after
-from stallwatch.rules.findings import going_in_circles
-from stallwatch.rules.ground import Ground, Position
+from stallwatch.rules.detector import Detection, Detector, after, going_in_circles
+from stallwatch.rules.learning import patience
 from stallwatch.rules.situation import Situation
 
 _ADVICE = (
@@ -24,7 +25,7 @@ class _Slot:
     longest_loss_gap: float = 0
     # Since the last loss: how far each bar, fold or trial has come, and when one of them last went further.
     side_positions: Mapping[str, Position] = field(default_factory=dict)
-    side_ground_at: float = 0
+    side_advanced_at: float = field(default=0, metadata={STORED_AS: "side_ground_at"})
     # Once a run has shown a true loss, a counter with only a score is a side loop.
     has_true_loss: bool = False
 
@@ -33,9 +34,8 @@ def detect(s: Situation) -> Detection:
     slot = _follow(s)
     if not s.job.training or slot.loss_at is None:
         return Detection(slot=slot)
-    since = max(slot.loss_at, slot.side_ground_at)
-    wait = max(s.settings.circles_after, s.settings.patience_factor * max(slot.longest_loss_gap, s.state.family_gap))
-    wait = min(wait, s.settings.max_patience)
+    since = max(slot.loss_at, slot.side_advanced_at)
+    wait = patience(max(slot.longest_loss_gap, s.state.family_gap), s.settings, least=s.settings.circles_after)
     # A run in which nothing at all has moved for most of that time is for the rules on silence.
     if s.phase.quiet_since < since + wait / 2:
         return Detection(slot=slot)
@@ -45,20 +45,21 @@ def detect(s: Situation) -> Detection:
 
 def _follow(s: Situation) -> _Slot:
     slot = s.slot(_Slot)
-    loss_at, gap, ground_at = slot.loss_at, slot.longest_loss_gap, slot.side_ground_at
-    ground = Ground(slot.side_positions)
+    loss_at, gap, advanced_at = slot.loss_at, slot.longest_loss_gap, slot.side_advanced_at
+    furthest = BestPositions(slot.side_positions)
     has_true_loss = slot.has_true_loss
     for report in s.counters:
         if report.carries_loss and report.is_progress and not (report.only_scores and has_true_loss):
             has_true_loss |= not report.only_scores
-            gap = max(gap, report.arrived_at - (loss_at or report.arrived_at))
-            loss_at, ground = max(loss_at or 0, report.arrived_at), Ground({})
+            gap = max(gap, s.gap_shown(loss_at or report.arrived_at, report.arrived_at))
+            loss_at, furthest = max(loss_at or 0, report.arrived_at), BestPositions({})
         # A count with no end in sight is the mark of a side loop, unless it is new.
-        elif report.counter not in ground.best or report.total or report.is_outer:
-            ground_at = report.arrived_at if ground.gains(report) else ground_at
-    others = (reading for source, reading in s.evidence.readings.items() if source is not Source.LOGS)
-    ground_at = max([ground_at, *(at for reading in others if not reading.only_rewrites for at in reading.progress)])
-    return _Slot(loss_at, gap, ground.best, ground_at, has_true_loss)
+        elif report.counter not in furthest.best or report.total or report.is_outer:
+            advanced_at = report.arrived_at if furthest.advances(report) else advanced_at
+    looping = {Source.LOGS, *(source for source, reading in s.evidence.s3.items() if reading.only_rewrites)}
+    others = (reading for source, reading in s.evidence.readings.items() if source not in looping)
+    advanced_at = max([advanced_at, *(at for reading in others for at in reading.progress)])
+    return _Slot(loss_at, gap, furthest.best, advanced_at, has_true_loss)
 
 
 DETECTOR = Detector("side-loops", detect, _Slot)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stallwatch.model.phrases import span
 from stallwatch.rules.detector import Detection, Detector, after
-from stallwatch.rules.findings import STALLED, Finding
+from stallwatch.rules.findings import stalled
 from stallwatch.rules.situation import Situation
 
 
@@ -12,7 +12,7 @@ def detect(s: Situation) -> Detection:
     if s.threshold is not None or not s.has_progressed:
         return Detection()
     reason = f"{s.quiet_words}, beyond this run's patience of {span(s.patience)}"
-    return after(s.phase.quiet_since + s.patience, s, Finding(STALLED, "silence", reason))
+    return after(s.phase.quiet_since + s.patience, s, stalled("silence", reason))
 
 
-DETECTOR = Detector("silence", detect)
+DETECTOR = Detector("silence", detect, times_quiet=True)

@@ -6,12 +6,12 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from stallwatch.model.counters import Position, wrapped
 from stallwatch.model.evidence import CounterReport
 from stallwatch.model.phrases import span
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.rules.detector import Detection, Detector
 from stallwatch.rules.findings import AlertKind, Finding
-from stallwatch.rules.ground import Position
 from stallwatch.rules.situation import Situation
 
 SLOWED = AlertKind("slowed", "has slowed down", "The job is left running: Stallwatch never stops a job for its speed.")
@@ -80,7 +80,7 @@ def _steps(pace: _Pace, report: CounterReport) -> float | None:
         return None
     (*outer_before, before), (*outer, now) = pace.position, report.position
     epochs = outer[-1] - outer_before[-1] if outer else 0
-    if now < before / 2 or (epochs > 0 and now <= before):
+    if wrapped(now, before) or (epochs > 0 and now <= before):
         pace.wraps = True
     elif not (epochs and pace.wraps):
         return max(0, now - before)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.detector import Detection, Detector, after
-from stallwatch.rules.findings import STALLED, Finding
+from stallwatch.rules.findings import stalled
 from stallwatch.rules.hosts import Load
 from stallwatch.rules.situation import Situation
 
@@ -19,7 +19,7 @@ def detect(s: Situation) -> Detection:
     flat_since = quiet_since if s.evidence.hosts is None else max(quiet_since, s.hosts.flat_since)
     flat_until = flat_since + settings.spinning_alert_after
     if s.hosts.load is Load.SPINNING and s.hosts.through >= flat_until:
-        return after(quiet_since + wait, s, Finding(STALLED, "spinning", f"{s.quiet_words}, and the GPUs are spinning"))
+        return after(quiet_since + wait, s, stalled("spinning", f"{s.quiet_words}, and the GPUs are spinning"))
     if flat_until > s.now + settings.check_every:
         return Detection(deadlines=[quiet_since + wait] if not s.has_progressed else [])
     return Detection(
@@ -27,4 +27,4 @@ def detect(s: Situation) -> Detection:
     )
 
 
-DETECTOR = Detector("spinning", detect)
+DETECTOR = Detector("spinning", detect, times_quiet=True)

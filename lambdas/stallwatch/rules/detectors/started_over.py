@@ -15,18 +15,18 @@ STARTED_OVER = AlertKind(
 
 
 def detect(s: Situation) -> Detection:
-    earlier = s.state.earlier_course
+    earlier = s.state.earlier_range
     if earlier is None or earlier.second is None:
         return Detection()
-    same = (course for course in (s.state.courses or {}).values() if course.kind == earlier.kind)
-    if (course := min(same, key=lambda course: course.since, default=None)) is None:
+    same = (counted for counted in (s.state.counter_ranges or {}).values() if counted.kind == earlier.kind)
+    if (counted := min(same, key=lambda counted: counted.since, default=None)) is None:
         # Every minute counts, as the first save may destroy what the lineage has gained.
         awaited = s.job.training and s.now < s.job.phase_since + s.settings.first_progress_wait
         return Detection(deadlines=[s.now + MINUTE] if awaited else [])
-    if course.first >= earlier.second:
+    if counted.first >= earlier.second:
         return Detection()
     reason = (
-        f"it is a restart, but its training counter began at {_spelt(course.first)}, although the job before it had"
+        f"it is a restart, but its training counter began at {_spelt(counted.first)}, although the job before it had"
         f" reached {_spelt(earlier.last)}"
     )
     advice = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from stallwatch.model.phrases import span
 from stallwatch.model.state import TOO_SHORT
 from stallwatch.rules.detector import Detection, Detector
-from stallwatch.rules.findings import STALLED, Finding
+from stallwatch.rules.findings import stalled
 from stallwatch.rules.situation import Situation
 
 CODE = "threshold"
@@ -17,7 +17,7 @@ def detect(s: Situation) -> Detection:
     if s.quiet_for < s.threshold:
         return Detection(deadlines=[s.phase.quiet_since + s.threshold])
     reason = f"no progress for {span(s.quiet_for)}, and the threshold is {span(s.threshold)}"
-    finding = Finding(STALLED, CODE, reason)
+    finding = stalled(CODE, reason)
     if s.threshold_is_too_short:
         gap = span(s.state.longest_step_gap)
         advice = (
@@ -25,8 +25,8 @@ def detect(s: Situation) -> Detection:
             " is judged by the automatic rule."
         )
         reason += f". That is too short, for the run has already come back from {gap} between two steps"
-        finding = Finding(STALLED, TOO_SHORT, reason, (advice,))
+        finding = stalled(TOO_SHORT, reason, advice)
     return Detection([finding], s.idle_deadlines(s.settings.idle_alert_after) if s.policy.stopping else [])
 
 
-DETECTOR = Detector("threshold", detect)
+DETECTOR = Detector("threshold", detect, times_quiet=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from stallwatch.config.sources import s3_locations
+from stallwatch.config.sources import SOURCES, s3_locations
 from stallwatch.model.evidence import ReadFailure, Source
-from stallwatch.model.phrases import SOURCE_NAMES, span
+from stallwatch.model.phrases import span
 from stallwatch.rules.detector import Detection, Detector
 from stallwatch.rules.findings import BLIND, Finding
 from stallwatch.rules.situation import Situation
@@ -40,7 +40,7 @@ def detect(s: Situation) -> Detection:
 
 
 def unreadable_words(s: Situation) -> str:
-    causes = (f"{SOURCE_NAMES[source]} ({s.phase.of(source).error or 'not read to its end'})" for source in s.unread)
+    causes = (f"{SOURCES[source].label} ({s.phase.of(source).error or 'not read to its end'})" for source in s.unread)
     return f"unable to read {', '.join(causes)}"
 
 
@@ -56,7 +56,7 @@ def cure(s: Situation, source: Source) -> str:
         words = "the bucket's policy and the buckets setting must let Stallwatch's check role list it"
     else:
         words = _CURES.get(known.failure, "if it lasts, the check function's log has the full error")
-    return f"{SOURCE_NAMES[source]}{f' ({uri})' if uri else ''}: {words}."
+    return f"{SOURCES[source].label}{f' ({uri})' if uri else ''}: {words}."
 
 
 DETECTOR = Detector("blind", detect)

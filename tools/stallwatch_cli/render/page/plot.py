@@ -12,10 +12,9 @@ from statistics import fmean
 
 from markupsafe import Markup
 
-from stallwatch.config.sources import progress_sources, shared_sources
+from stallwatch.config.sources import SOURCES, progress_sources, shared_sources
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import TRAINING
-from stallwatch.model.phrases import SOURCE_NAMES
 from stallwatch.model.units import DAY, HOUR, MINUTE
 from stallwatch_cli.history import JobHistory, elapsed, stamp
 from stallwatch_cli.render.alert_labels import GOOD_NEWS, STALLS, alert_label
@@ -88,7 +87,7 @@ def _plot(history: JobHistory, alerts: Sequence[ReplayAction], stop_at: float | 
 
 def _sources(history: JobHistory) -> list[Source]:
     shown = {*progress_sources(history.job, history.policy), *history.progress, *(gap.source for gap in history.gaps)}
-    shown -= shared_sources(history.job)
+    shown -= shared_sources(history.job, history.policy)
     return [source for source in Source if source in shown and source is not Source.HOSTS]
 
 
@@ -115,7 +114,7 @@ def _lane(history: JobHistory, source: Source, scale: _TimeScale, y: int) -> Mar
     spans = {(scale.x(t) - _MARK, scale.x(t)) for t in shown}
     spans |= {(scale.x(a), scale.x(b)) for a, b in pairwise(shown) if b - a <= 1.5 * MINUTE}
     marks = _boxes(spans, y + 4, LANE - 7, "progress")
-    return joined(_name(SOURCE_NAMES[source], y + 12), marks, _gaps(history, source, scale, y))
+    return joined(_name(SOURCES[source].label, y + 12), marks, _gaps(history, source, scale, y))
 
 
 def _gaps(history: JobHistory, source: Source | None, scale: _TimeScale, y: int) -> str:

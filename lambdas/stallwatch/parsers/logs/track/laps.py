@@ -6,6 +6,7 @@ Frozen ranks huddle far from the origin, or come in no order.
 
 from dataclasses import dataclass
 
+from stallwatch.model.counters import wrapped
 from stallwatch.parsers.logs.grade import LogRule
 
 # So many rises in a row don't happen by chance when ranks print in random order.
@@ -30,7 +31,7 @@ class Laps:
             self.rises += 1
             if self.rises >= _CONVINCING_RISES and self._is_even_climb():
                 return LogRule.COUNTER_LAPPED
-        elif position < self.peak and position <= self.peak // 2:
+        elif wrapped(position, self.peak):
             self._finish_lap(total)
             self.start = self.peak = position
             self.rises = self.longest_stride = 0

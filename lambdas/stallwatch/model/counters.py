@@ -1,4 +1,4 @@
-"""Tells a counter that goes further than it has ever been from one that goes over old ground."""
+"""How a training counter moves: further than it has ever been, or back to its start."""
 
 from __future__ import annotations
 
@@ -10,11 +10,18 @@ Position = tuple[float, ...]
 _COUNTERS_KEPT = 32
 
 
-class Ground:
+def wrapped(count: float, highest: float) -> bool:
+    """It has begun again, as with a new epoch. A slower rank, or a resume, steps back by less than half."""
+    return count < highest and count <= highest / 2
+
+
+class BestPositions:
+    """The furthest that each counter has come."""
+
     def __init__(self, best: Mapping[str, Position]) -> None:
         self.best = dict(best)
 
-    def gains(self, report: CounterReport) -> bool:
+    def advances(self, report: CounterReport) -> bool:
         """A new counter, or a new total, is a new stage. A new fold or trial counts even in a doubtful line."""
         if not (report.is_progress or report.is_outer):
             return False

@@ -1,4 +1,4 @@
-"""Fills in what a row of the first release lacks, where a field's default would allow a stop that should not be."""
+"""Fills in what a row of an earlier release lacks, where a field's default would be wrong."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ def carried_over(run: Run) -> Run:
     # Later releases give each episode a code, and keep each job's role.
     if episode and episode.code is None and not (run.stop_attempt or run.state.stop_was_requested):
         run = replace(run, state=_with_promise(run))
+    elif episode and episode.code == "output_ceased":
+        # The second release told by this code alone that a stall may pass.
+        run = replace(run, state=run.state.with_episode(replace(episode, may_pass=True)))
     if run.job and run.job.role is None:
         # Policies, owners and families need the rest of its description.
         run = replace(run, state=_with_steps(run), refreshed_at=0)
@@ -24,12 +27,13 @@ def carried_over(run: Run) -> Run:
 def _with_promise(run: Run) -> RunState:
     """That release kept the plan of its last check, but not what its last alert said."""
     episode, planned_at = run.state.phase.episode, run.summary.stop_at if run.summary else None
-    if episode is None or episode.alerted_at is None or episode.promised_stop_at or episode.spared:
+    if episode is None or episode.alerted_at is None or episode.promised_stop_at or episode.was_told_no_stop:
         return run.state
     if planned_at is None:
         return run.state.with_episode(episode.withdrawn())
     # An alert that was no warning may have said that the job would be left alone.
-    return run.state.with_episode(replace(episode, promised_stop_at=planned_at, spared=not episode.warning_written))
+    episode = replace(episode, promised_stop_at=planned_at, was_told_no_stop=not episode.warning_written)
+    return run.state.with_episode(episode)
 
 
 def _with_steps(run: Run) -> RunState:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 
 from stallwatch.aws.clients import AWS_ERRORS
-from stallwatch.config.sources import shared_sources
-from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.restart_gate import refusal_before_stop
@@ -16,12 +14,12 @@ from stallwatch.store.table import Table
 log = logging.getLogger(__name__)
 
 
-def rival_of(table: Table, decision: Decision) -> str | None:
+def other_writer(table: Table, decision: Decision) -> str | None:
     """That job's name. This reads every running job's row, so it is done only as a restart is being promised."""
     job, episode = decision.situation.job, decision.state.phase.episode
     stops = decision.stop and not (episode and episode.stop_failure)
     # A prefix with the job's name is in use elsewhere only if someone has cloned the job since its warning.
-    warns = decision.alerts and decision.stop_plan.stop_at is not None and Source.CHECKPOINTS in shared_sources(job)
+    warns = decision.alerts and decision.stop_plan.stop_at is not None and job.may_share_checkpoints
     if not (stops or warns) or refusal_before_stop(decision):
         return None
     try:
