@@ -98,12 +98,12 @@ HUNG = {
     "zero throughput with a cache": "Avg throughput: 0.0 tokens/s, Swapped: 0 reqs, CPU KV cache usage: {x}%, "
     "prefix cache hit rate: {y}%",
     "spinner": "#015{s} Syncing 812.4 MB of 812.4 MB (100%)",
-    "spinner with a clock": "{s} flushing artifacts 0B/4.1KB ({n}.5m)\n{s} closing the run ({k}s)",
+    "spinner with a clock": "{s} flushing artifacts 0B/4.1KB ({minutes}.5m)\n{s} closing the run ({seconds}s)",
     "frozen upload with a sinking rate": "Completed 512.0 MiB/9.8 GiB ({f} MiB/s) with 3 file(s) remaining",
     "frozen step with a sinking rate": "step 600/9000, {f} samples/s, elapsed {k}s",
     "wait iteration": "Poll iteration {k}: queue_len=0, step 0 done=False",
     "wait round": "Still waiting for the buffer (round {n})",
-    "wait with a limit": "Waiting for the server to come up ({n}/9000)",
+    "wait with a limit": "Waiting for the server to come up (try {n}/9000)",
     "wait with a clock": "{t} Waiting for 3 workers to join, {k}s elapsed",
     "wait as fields": '{{"msg": "waiting for lease", "waited_s": {k}, "attempt": {n}, "trace_id": "{h}"}}',
     "retry with a request id": "SlowDown: Please reduce your request rate. (RequestId: X{w}{r}{w}) Retry {n} in {x}s",
@@ -112,11 +112,11 @@ HUNG = {
     "kafka": "[Consumer clientId=c-1] Connection to node 1 could not be established. Broker may not be available.",
     "file lock": "Lock 1403 not acquired on /cache/a.lock, waiting 0.05 seconds ...",
     "shared memory": "No available shared memory broadcast block found in 60 seconds.",
-    "autoscaler": "(autoscaler +{n}m{d}s) Warning: The following resource request cannot be scheduled: {{'GPU': 1.0}}",
+    "autoscaler": "(autoscaler +{span}) Warning: The following resource request cannot be scheduled: {{'GPU': 1.0}}",
     "yarn": "{t} INFO Client: Application report for application_1767322800000_0001 (state: ACCEPTED)",
     "spark": "#015[Stage 7:=====>        (199 + 1) / 200]",
     "dask": "distributed.core - INFO - Event loop was unresponsive in Worker for {x}s.",
-    "status block": "Trial status: 1 RUNNING | 2 TERMINATED\nCurrent time: {t}. Total running time: {n}min {d}s\n"
+    "status block": "Trial status: 1 RUNNING | 2 TERMINATED\nCurrent time: {t}. Total running time: {span}\n"
     "Logical resource usage: 1.0/8 CPUs\n| Trial name | status | iter | loss |\n| a | TERMINATED | 1 | 0.5 |\n"
     "| b | TERMINATED | 2 | 0.4 |\n| c | RUNNING | 3 | 0.3 |",
     "stack dump": "Timeout (0:05:00)!\nThread 0x00007f{h} (most recent call first):\n"
@@ -126,7 +126,7 @@ HUNG = {
     ),
     "resource report": "{t} [sys] cpu={x}% ram={y}GB gpu0_util=0% gpu0_mem={r}MiB net_rx={x}KB/s",
     "top": "MiB Mem :  15842.0 total,  {x} free,  {y} used",
-    "running clock": "Training has been running for {k} seconds",
+    "running clock": "Training has been running for {seconds} seconds",
     "countdown": "Next check in {m}s",
     "keepalive with a sequence": "keepalive seq={n} rtt={x}ms",
     "watchdog": "[watchdog] rank 0 last step 600, {k}s since the last update",

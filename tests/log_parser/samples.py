@@ -3,7 +3,7 @@
 Fields: {n} counts up from 1, {k} is 100 times that, {x} and {y} are changing decimals, {r} is a random integer,
 {h} a random hexadecimal id, {t} a timestamp, {c} a time of day, {e} an elapsed time and {u} Unix time.
 {m} counts down, {l} goes round from 1 to 4, {f} is a sinking decimal, {d} a digit, {s} a spinner, and {w} and {z} are
-new words in Latin and Cyrillic letters.
+new words in Latin and Cyrillic letters. {seconds}, {minutes} and {span} tell how long the lines have been coming.
 """
 
 import random
@@ -96,8 +96,8 @@ NOISE = {
     "unix milliseconds": '{{"at": {u}123, "msg": "ok"}}',
     "glog": "W0102 {c}.{r} {r} loader.cc:88] queue is empty",
     "elapsed": "Elapsed: {r}s",
-    "elapsed in words": "Running for {n} hours {r} minutes",
-    "elapsed in parts": "job age 1h{n}m{r}s",
+    "elapsed in words": "Running for 2 hours {minutes} minutes",
+    "elapsed in parts": "job age 1h{span}",
     "elapsed with a label": "elapsed_seconds={r}",
     "addresses": "request from 10.0.{n}.7:{r} pid={r} at 0x7f{h}",
     "uuid": "Connection lost, span {h}-12ab-4cde-8f01-{h}00aa",
@@ -110,22 +110,21 @@ NOISE = {
     "wandb": "wandb: Network error (ReadTimeout), entering retry loop.",
     "wandb upload": "wandb: - 0.012 MB of 0.012 MB uploaded",
     "still waiting": "{t}.{r}: I master.cc:267] CreateSession still waiting for response from worker: /job:w/task:{n}",
-    "waiting for workers": "Waiting for workers: {n}/512 ready",
-    "waited": "waited {k} iterations for the lock",
+    "waiting for workers": "Waiting for workers: 7/512 ready",
+    "waited": "lock not available, waited {k} iterations",
     "barrier": "Waiting in store based barrier for rank: {n}, key: barrier_key:1 (world_size=8, timeout=0:30:00)",
-    "heartbeat": "heartbeat {n}",
+    "heartbeat": "heartbeat {n} ok",
     "heartbeat json": '{{"event": "heartbeat", "seq": {n}, "step": 600, "rss": {r}}}',
     "alive": "[{t}] process alive ({n})",
-    "tick": "tick {n}",
-    "memory": "GPU 0: {r}MiB / 16384MiB, util {n}%, temp {n}C",
+    "memory": "GPU 0: {r}MiB / 16384MiB, util {d}%, temp 4{d}C",
     "memory in words": "Memory usage: {x} GB, CPU: {y}%",
-    "memory keys": "rss_mb={r} gpu_mem_allocated={x} cpu_percent={y} open_fds={n}",
+    "memory keys": "rss_mb={r} gpu_mem_allocated={x} cpu_percent={y} open_fds=2{d}",
     "deepspeed memory": "MA {x} GB   Max_MA {y} GB   CA {x} GB   Max_CA 4 GB",
     "load": " {c} up 3 days, load average: {x}, {y}, {x}",
-    "free": "Mem:   {r}   {r}   {n}   12",
-    "nvidia-smi": "| N/A   {n}C    P0    {r}W / 300W |  {r}MiB / 16384MiB |    {n}%      Default |",
-    "nvidia-smi csv": "2026/01/02 {c}.123, Tesla T4, {n} %, {r} MiB",
-    "gpustat": "[0] Tesla V100 | {n}°C,  {n} % | {r} / 16160 MB |",
+    "free": "Mem:   {r}   {r}   {d}   12",
+    "nvidia-smi": "| N/A   4{d}C    P0    {r}W / 300W |  {r}MiB / 16384MiB |    {d}%      Default |",
+    "nvidia-smi csv": "2026/01/02 {c}.123, Tesla T4, {d} %, {r} MiB",
+    "gpustat": "[0] Tesla V100 | 4{d}°C,  {d} % | {r} / 16160 MB |",
     "nccl timeout": "[rank3]:[E102 {c}.1 ProcessGroupNCCL.cpp:616] [Rank 3] Watchdog caught collective operation "
     "timeout: WorkNCCL(SeqNum={r}, OpType=ALLREDUCE, NumelIn=4096, Timeout(ms)=600000) ran for {r} milliseconds",
     "nccl info": "algo-1:{r}:{r} [2] NCCL INFO misc/socket.cc:47 -> 3",
@@ -137,7 +136,7 @@ NOISE = {
     "lock": "Failed to acquire lock {r} on /tmp/x.lock",
     "psutil": "svmem(total=6673, available={r}, percent={x}, used={r}, active={r})",
     "nvidia-smi process": "|    0   N/A  N/A     4121      C   python     9120MiB |",
-    "garbage collector": "[GC (Allocation Failure) [PSYoungGen: {r}K->{n}K(76288K)], {x} secs]",
+    "garbage collector": "[GC (Allocation Failure) [PSYoungGen: {r}K->{d}K(76288K)], {x} secs]",
     "stack dump": '  File "/opt/ml/code/train.py", line 12 in step',
     "thread dump": "Thread 0x00007f{h} (most recent call first):",
 }
@@ -158,6 +157,7 @@ UNKNOWN_WORK = {
     "throughput": "{x} samples/sec",
     "skipped input": "Failed to decode image {r}, skipping",
     "rounds of waiting": "round {n}: waiting for clients",
+    "a wait with a count": "Waiting for the server to come up ({n}/9000)",
     "work within an epoch": "Epoch 3: encoded {k} documents",
 }
 
@@ -195,10 +195,15 @@ SET_UP = [
 ]
 
 
-def lines(template, count=25):
+PERIOD = 37
+# A gauge may rise by chance for its first few lines.
+SETTLED = 6
+
+
+def lines(template, count=25, period=PERIOD):
     rng = random.Random(template)
     for n in range(1, count + 1):
-        now = datetime(2026, 1, 2, 3, tzinfo=UTC) + timedelta(seconds=37 * n)
+        now = datetime(2026, 1, 2, 3, tzinfo=UTC) + timedelta(seconds=period * n)
         yield template.format(
             n=n,
             k=100 * n,
@@ -210,6 +215,9 @@ def lines(template, count=25):
             c=f"{now:%H:%M:%S}",
             e=f"{now:%M:%S}",
             u=int(now.timestamp()),
+            seconds=period * n,
+            minutes=period * n // 60,
+            span=f"{period * n // 60}m{period * n % 60}s",
             m=900 - n,
             l=n % 4 + 1,
             f=round(90 / n, 2),

@@ -16,6 +16,19 @@ VERSION_1 = {
     "other_values": "",
     "matches": "",
 }
+# As release 2 stored it, after the same and "cycle 7 simulated".
+VERSION_2 = {
+    "version": 2,
+    "shapes": [
+        [14917442, "", [[4092996405, [1990, 2000, 1, 10, -1, 0], [200000], "Hsn1DWu6", 2000, 1, 1, 0, 0, 0]], False]
+    ],
+    "latest": {"loss": [-56326, -6173], "step": [199000, 200000]},
+    "records": [[3690404440, 2000.0]],
+    "matches": "",
+    "forgot": [False, False, False, False],
+    "novelty": ["mmXQty6w", []],
+    "contexts": [[3123117666, [[], [2278192384, [["step", 2000.0, 0]]], 0, False, None, None]]],
+}
 
 
 @pytest.fixture
@@ -68,6 +81,28 @@ def test_more_ranks_than_progress_patterns_remember():
     assert Grade.PROGRESS in fourth
 
 
+@pytest.mark.parametrize(
+    ("template", "ranks"),
+    [
+        ("[rank{rank}] step 600, samples {step}", 1200),
+        ("rank {rank}: at chapter {step}", 1200),
+        ("[rank{rank}] step {step}", 8000),
+    ],
+)
+def test_a_frozen_fleet_too_large_to_remember_is_noise_but_for_a_rank_that_moves(template, ranks):
+    frozen = fleet(template, ranks // 8, 8)
+    moved = [(template.format(rank=ranks // 2, step=5), f"algo-{ranks // 16}")]
+    *_, third, last = checks([frozen, frozen, frozen, moved], [r"chapter (\d+)"])
+    assert third == {Grade.NOISE}
+    assert Grade.NOISE not in last
+
+
+def test_new_lines_beside_a_frozen_step_stay_doubt_however_many_there_are():
+    parser = LogParser()
+    found = [parser.read(f"step 600, parcel {n}").grade for n in range(21_000)]
+    assert found.count(Grade.NOISE) < 100
+
+
 def test_more_kinds_of_frozen_line_than_are_remembered():
     frozen = [(f"{'x' * (kind + 3)} step {kind + 1}", host) for kind in range(80) for host in ("a", "b")]
     assert Grade.PROGRESS not in set().union(*checks([frozen] * 3)[1:])
@@ -80,6 +115,12 @@ def test_a_step_beside_words_that_always_change_is_progress_for_ever():
 def test_a_kind_of_line_that_has_moved_since_the_forgetting_is_trusted_again():
     crowd = [(f"{'x' * (kind + 3)} step {900 + kind}", "a") for kind in range(80)]
     assert checks([crowd, [("step 1", "a"), ("step 2", "a")], [("step 3", "b")]])[-1] == {Grade.PROGRESS}
+
+
+def test_the_state_of_release_2_is_carried_on():
+    said = ["step=2000 loss=0.21", "cycle 7 simulated", "cycle 8 simulated", "step=2010 loss=0.2"]
+    found = checks([[(line, "algo-1")] for line in said], stored=VERSION_2)
+    assert found == [{Grade.NOISE}, {Grade.NOISE}, {Grade.DOUBT}, {Grade.PROGRESS}]
 
 
 def test_the_state_of_release_1_is_carried_on():

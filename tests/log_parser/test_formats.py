@@ -1,12 +1,21 @@
 import pytest
 
 from stallwatch.parsers.logs import Grade, GradedEvent, LogParser, LogRule, visible_text
-from tests.log_parser.samples import NOISE, SET_UP, TRAINING, TRAINING_ONCE_IT_MOVES, UNKNOWN_WORK, lines
+from tests.log_parser.samples import (
+    NOISE,
+    PERIOD,
+    SET_UP,
+    SETTLED,
+    TRAINING,
+    TRAINING_ONCE_IT_MOVES,
+    UNKNOWN_WORK,
+    lines,
+)
 
 
 def grades(messages):
     parser = LogParser()
-    return [parser.read(message).grade for message in messages]
+    return [parser.read(message, at=PERIOD * n).grade for n, message in enumerate(messages)]
 
 
 @pytest.mark.parametrize("name", TRAINING)
@@ -27,10 +36,10 @@ def test_a_possible_announcement_is_progress_once_it_moves(name):
 
 
 @pytest.mark.parametrize("name", NOISE)
-def test_noise_is_nothing_after_its_first_appearance(name):
-    first, *rest = grades(lines(NOISE[name]))
-    assert first is not Grade.PROGRESS
-    assert set(rest) == {Grade.NOISE}
+def test_noise_is_nothing_once_it_has_shown_how_it_behaves(name):
+    found = grades(lines(NOISE[name]))
+    assert Grade.PROGRESS not in found
+    assert set(found[SETTLED:]) == {Grade.NOISE}
 
 
 @pytest.mark.parametrize("name", UNKNOWN_WORK)
@@ -82,8 +91,8 @@ def test_visible_text_is_what_a_terminal_ends_up_showing(message, shown):
 
 
 def test_a_progress_pattern_counts_when_its_groups_change():
-    parser = LogParser(progress_patterns=[r"now at (\w+) since \d+"])
-    found = [parser.read(f"now at {word} since {n}").grade for n, word in enumerate(["a", "a", "b"])]
+    parser = LogParser(progress_patterns=[r"now at (\w+) since \S+"])
+    found = [parser.read(f"now at {word} since 03:00:0{n}").grade for n, word in enumerate(["a", "a", "b"])]
     assert found == [Grade.PROGRESS, Grade.NOISE, Grade.PROGRESS]
 
 

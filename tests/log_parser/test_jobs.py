@@ -6,7 +6,7 @@ import pytest
 
 from stallwatch.parsers.logs import Grade, LogParser
 from tests.log_parser.job_samples import GETTING_NOWHERE, HUNG, PROGRESSING, WORKING
-from tests.log_parser.samples import TRAINING, TRAINING_ONCE_IT_MOVES, UNKNOWN_WORK, lines
+from tests.log_parser.samples import PERIOD, SETTLED, TRAINING, TRAINING_ONCE_IT_MOVES, UNKNOWN_WORK, lines
 
 IDLE_WORDS = ["waiting", "retrying", "heartbeat", "timed out", "failed", "throttled", "watchdog", "still alive", "idle"]
 IDLE_WORDS += ["polling", "connection refused", "starting", "monitor", "health check", "sleeping", "error", "gpu"]
@@ -17,7 +17,10 @@ FIELDS += ["attempt 1", "gpu util 93%", "uptime=30s", "heartbeat=ok", "queue=4",
 def rounds(template, count=12):
     """The grades of each round of output but the first two."""
     parser = LogParser()
-    return [{parser.read(event).grade for event in text.split("\n")} for text in lines(template, count)][2:]
+    return [
+        {parser.read(event, at=PERIOD * n).grade for event in text.split("\n")}
+        for n, text in enumerate(lines(template, count))
+    ][2:]
 
 
 @pytest.mark.parametrize("name", PROGRESSING)
@@ -32,7 +35,7 @@ def test_no_round_of_a_working_job_is_all_noise(name):
 
 @pytest.mark.parametrize("name", HUNG)
 def test_a_hung_jobs_output_is_noise_once_it_has_been_seen(name):
-    assert set().union(*rounds(HUNG[name])) == {Grade.NOISE}
+    assert set().union(*rounds(HUNG[name], 30)[SETTLED - 2 :]) == {Grade.NOISE}
 
 
 @pytest.mark.parametrize("name", GETTING_NOWHERE)

@@ -18,12 +18,13 @@ SAMPLES = {
     LogRule.MAYBE_FORGOTTEN: [f"{'x' * (n + 3)} step {900 - n}" for n in range(70)],
     LogRule.LIVE_THROUGHPUT: [f"step 5, {rate} tokens/s" for rate in (90, 80, 85)],
     LogRule.SUCCESSFUL_CALL: ['"POST /v1/score HTTP/1.1" 200 OK'] * 2,
-    LogRule.WAITING: ["Wait iteration 45"],
+    LogRule.WAITING: ["Still waiting, attempt 45"],
     LogRule.FAILING: ["Connection refused"],
     LogRule.MONITORING: ['"GET /metrics HTTP/1.1" 200 OK'],
     LogRule.REPEATED: ["step 5", "step 5"],
     LogRule.ANNOUNCEMENT: ["Epoch 1/10"],
-    LogRule.NO_WORK: ["Elapsed: 5s", "Elapsed: 6s"],
+    LogRule.NO_WORK: ["Elapsed: 5s", "Elapsed: 5s"],
+    LogRule.RISING_COUNT: ["day 1 simulated", "day 2 simulated"],
     LogRule.NOISE_PATTERN: ["sidecar step 5"],
 }
 

@@ -34,6 +34,7 @@ class LogRule(StrEnum):
     COARSE_LOSS = "coarse_loss", Grade.DOUBT
     MAYBE_FORGOTTEN = "maybe_forgotten", Grade.DOUBT
     NEW_NUMBERS = "new_numbers", Grade.DOUBT
+    RISING_COUNT = "rising_count", Grade.DOUBT
     NEW_WORDS = "new_words", Grade.DOUBT
     LIVE_THROUGHPUT = "live_throughput", Grade.DOUBT
     SUCCESSFUL_CALL = "successful_call", Grade.DOUBT

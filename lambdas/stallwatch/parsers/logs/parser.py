@@ -13,6 +13,8 @@ from stallwatch.parsers.logs.track.hosts import HostContext
 from stallwatch.parsers.logs.track.state import ParserState
 
 _WEIGHT = {Grade.NOISE: 0, Grade.DOUBT: 1, Grade.PROGRESS: 2}
+# What an old line gets once it has been forgotten.
+_FORGETFUL = (LogRule.MAYBE_FORGOTTEN, LogRule.NEW_NUMBERS, LogRule.NEW_WORDS)
 # Of the different kinds of line in one event, the first of these speaks for it. A sound step ends a run of skips.
 _HEALTH_ORDER = (
     TrainingHealth.NAN_LOSS,
@@ -36,8 +38,11 @@ class LogParser:
         self._progress_patterns = [usable_pattern(pattern) for pattern in progress_patterns]
         self._noise_patterns = [usable_pattern(pattern) for pattern in noise_patterns]
 
-    def read(self, message: str, host: str = "") -> GradedEvent:
-        """An event can hold many lines and redraws; the strongest of their grades is the event's."""
+    def read(self, message: str, host: str = "", at: float = 0) -> GradedEvent:
+        """An event can hold many lines and redraws; the strongest of their grades is the event's.
+
+        `at` is its timestamp in seconds. Without one, no number is seen to keep time.
+        """
         context = self._state.context(host)
         rule, step, counter, failure = LogRule.NO_WORK, None, None, None
         healths: dict[int, TrainingHealth] = {}
@@ -46,7 +51,7 @@ class LogParser:
                 rule = LogRule.NOISE_PATTERN if rule.grade is Grade.NOISE else rule
                 continue
             line = _classify(text, rank, context)
-            found = self._judge(line, text, host)
+            found = self._judge(line, text, host, at)
             if _WEIGHT[found.grade] >= _WEIGHT[rule.grade]:
                 rule, step = found, line.step or step
             moved = found.grade is Grade.PROGRESS
@@ -63,17 +68,24 @@ class LogParser:
         """What a later parser needs to carry on from here. JSON-safe, and free of log text."""
         return self._state.dump()
 
-    def _judge(self, line: ParsedLine, text: str, host: str) -> LogRule:
-        history, novelty = self._state.history, self._state.novelty
+    def _judge(self, line: ParsedLine, text: str, host: str, at: float) -> LogRule:
+        history, novelty, frozen = self._state.history, self._state.novelty, self._state.frozen
         rule = history.judge(line, host) if line.counts or line.losses or line.scores else LogRule.NO_WORK
+        matched = []
         for pattern in self._progress_patterns:
             if match := _search(pattern, text):
-                found = history.judge_match(f"{pattern.pattern} {host} {line.rank}", repr(match.groups() or match[0]))
+                matched.append(repr(match.groups() or match[0]))
+                found = history.judge_match(f"{pattern.pattern} {host} {line.rank}", matched[-1])
                 rule = found if _WEIGHT[found.grade] >= _WEIGHT[rule.grade] else rule
         if rule.grade is Grade.PROGRESS:
             novelty.note_progress(line)
+            frozen.clear()
             return rule
-        otherwise = novelty.judge(line, host)
+        otherwise = novelty.judge(line, host, at)
+        if line.has_step or line.losses or matched:
+            said = (host, line.rank, line.counts, line.losses, line.scores, line.wording, line.values, matched)
+            if frozen.add(repr(said)):
+                rule, otherwise = (LogRule.REPEATED if each in _FORGETFUL else each for each in (rule, otherwise))
         return rule if rule.grade is Grade.DOUBT else otherwise
 
 

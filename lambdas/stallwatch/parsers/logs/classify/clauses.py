@@ -34,6 +34,10 @@ _PHRASES = {
 _ANY_PHRASE = re.compile(
     rf"\b(?:{'|'.join(f'(?P<{activity.name}>{phrases})' for activity, phrases in _PHRASES.items())})\b"
 )
+_UNDERSTOOD = frozenset().union(
+    *(words.CLOCKS, words.RETRIES, words.IDS, words.GAUGES, words.LOG_LEVELS),
+    *(words.COUNTERS, words.TALLIES, words.SECONDS, words.FILLERS, words.FUNCTION_WORDS),
+)
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])|[A-Z]")
 _VALUE = rf"\s*+(?:[{NUMBER}{PATH}]|[\"']?{GAP}|(?i:false|none|null)\b)"
 _SEPARATOR = re.compile(rf"[,;{{}}|│()\[\]\t{BAR}]| - |[.!]\s|:\s(?!{_VALUE})|\s(?=[\w./-]{{1,60}}+=)")
@@ -70,9 +74,21 @@ def activity_of(text: str) -> Activity:
     return activity
 
 
-def label_activity(label: str) -> Activity:
-    """Of the words that lead up to a number, leaving out a prefix and any field before them."""
-    return activity_of(_BEFORE_LABEL.split(label)[-1])
+def idle_phrases(clauses: list[Clause]) -> list[str]:
+    """Each phrase of waiting, failing or monitoring, leaving out the names of fields."""
+    said = (" ".join(words_in(_FIELD.sub(" ", clause.text))) for clause in clauses if clause.activity & Activity.IDLE)
+    return [found[0] for text in said for found in _ANY_PHRASE.finditer(text) if found.lastgroup != "STARTING"]
+
+
+def unknown_words(text: str) -> list[str]:
+    """The words that may tell of work, as they are not about waiting, time, resources or processes."""
+    rest = _ANY_PHRASE.sub("", " ".join(words_in(text))).split()
+    return [word for word in rest if len(word) > 2 and word not in _UNDERSTOOD]
+
+
+def own_words(label: str) -> list[str]:
+    """The words that lead up to a number, leaving out a prefix and any field before them."""
+    return words_in(_BEFORE_LABEL.split(label)[-1])
 
 
 def clause_after(piece: str, is_last: bool) -> str:

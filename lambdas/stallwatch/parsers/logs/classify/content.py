@@ -9,6 +9,7 @@ from stallwatch.parsers.logs.classify.counters import Counters
 from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import Number
 from stallwatch.parsers.logs.classify.tokens import GAP, PATH
+from stallwatch.parsers.logs.classify.watched import Watched, watched_in
 from stallwatch.parsers.logs.digests import digest
 
 _ANY_WORD = re.compile(r"[^\W\d_]{2,}+")
@@ -30,6 +31,9 @@ class Content:
     values: tuple[int, ...] = ()
     work: tuple[int, ...] = ()  # those of the values that a word calls work
     rates: tuple[int, ...] = ()  # beside a counter or amount: an average over the whole run sinks while that is frozen
+    all_rates: tuple[int, ...] = ()
+    watched: tuple[Watched, ...] = ()
+    watched_key: int = 0  # the same for lines whose watched numbers are of the same things
     has_paths: bool = False
     has_ids: bool = False
 
@@ -51,12 +55,20 @@ def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause],
     if not is_idle or any(map(_VERB.search, plain)):
         values.update(set(range(count)).difference(number.index for number in numbers))
     wording = [word for word in _ANY_WORD.findall(" ".join(plain).lower()) if word not in _NOT_WORDING]
+    followed = {index for number in counters.followed for index in (number.index, number.total)}
+    compared = values.union(rates, followed)
+    dismissed = [n for n in numbers if n.index not in compared and n.role not in (Role.TOTAL, Role.LOSS)]
+    has_step = any(number.name not in words.OUTER_COUNTERS for number in counters.followed)
+    watched = watched_in(numbers, dismissed, clauses, line, has_step)
     return Content(
         # One word beside an idle clause is the name of whoever is speaking.
         wording=digest(" ".join(wording)) if len(wording) > is_idle else 0,
         values=tuple(sorted(values)),
         work=tuple(work),
         rates=tuple(rates),
+        all_rates=tuple(number.index for number in numbers if number.role is Role.RATE),
+        watched=watched,
+        watched_key=digest(" ".join(word.removesuffix("s") for word in _ANY_WORD.findall(line))) if watched else 0,
         has_paths=any(PATH in text and (not is_idle or _ANY_WORD.search(text)) for text in plain),
         has_ids=is_active and any(GAP in text for text in plain),
     )

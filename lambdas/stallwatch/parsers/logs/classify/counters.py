@@ -10,7 +10,7 @@ from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import METRICS, POSITIONS, Number
 from stallwatch.parsers.logs.classify.tokens import BAR
 
-_MULTIPLE = re.compile(r"([kKMGT])i?B?\b")
+_MULTIPLE = re.compile(r"(?: (?=\wi?B))?([kKMGT])i?B?\b")
 _MOST = 8
 
 
@@ -47,8 +47,12 @@ def counters_in(numbers: list[Number], activity: Activity, shows_training: bool)
     ]
     has_loss = any(number.role is Role.LOSS for number in numbers)
     followed = sure if sure or has_loss else found
-    if any(number.role is Role.COUNTER and number.name not in (*words.OUTER_COUNTERS, "%") for number in followed):
-        followed = [number for number in followed if number.role is Role.COUNTER and number.name != "%"]
+    inner = [n for n in followed if n.role is Role.COUNTER and n.name not in (*words.OUTER_COUNTERS, "%")]
+    if inner:
+        # A fraction in a bar's description, such as a count of files, is coarser than the bar's percentage.
+        shares = [n for n in followed if n.name == "%" and _is_drawn(n) and n.index > inner[-1].index]
+        finest = shares[-1] if shares and not inner[-1].name and not _is_drawn(inner[-1]) else None
+        followed = [n for n in followed if n.role is Role.COUNTER and (n.name != "%" or n is finest)]
     is_bare = not shows_training and not any(number.name or _names_work(number) for number in followed)
     return Counters(followed[:_MOST], of_waiting, bool(followed) and not sure, is_bare)
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Activity, label_activity, words_in
+from stallwatch.parsers.logs.classify.clauses import Activity, activity_of, own_words, words_in
 from stallwatch.parsers.logs.classify.tokens import BAR, GAP, PATH
 
 
@@ -52,9 +52,10 @@ class Label:
 
     clause: list[str]  # the last few, back to a comma or the like
     name: list[str]  # those of the last identifier: train, loss, step for "train_loss_step"
+    phrase: list[str]  # those of the clause that follow any prefix
     is_flag: bool
     is_per_time: bool  # tokens/s
-    activity: Activity
+    activity: Activity  # of the phrase
 
     @classmethod
     @lru_cache(maxsize=2048)
@@ -68,9 +69,9 @@ class Label:
         while len(name) > 1 and name[-1] in words.FILLERS:
             name = name[:-1]
         is_per_time = bool(tokens) and _PER_TIME.search(tokens[-1]) is not None
-        own = tokens[-1:] if piece.endswith("=") else tokens
+        phrase = own_words(" ".join(tokens[-1:] if piece.endswith("=") else tokens))
         is_flag = bool(name) and tokens[-1].lstrip("\"'[").startswith("--")
-        return cls(clause, name, is_flag, is_per_time, label_activity(" ".join(own)))
+        return cls(clause, name, phrase, is_flag, is_per_time, activity_of(" ".join(phrase)))
 
     @property
     def last(self) -> str:
@@ -139,6 +140,10 @@ def _position_role(label: Label) -> Role | None:
     return Role.TALLY if is_setting else Role.COUNTER
 
 
+def _is_time_since(label: Label) -> bool:
+    return "since" in label.phrase[1:] and label.phrase[label.phrase.index("since", 1) - 1] in words.CLOCKS
+
+
 def _topic_role(label: Label, unit: Role | None) -> Role:
     is_per_time = "per" in label.clause[-2:] or (label.last == "sec" and label.qualifier in words.COUNTED)
     if label.is_per_time or (is_per_time and label.last in words.CLOCKS):
@@ -157,6 +162,6 @@ def _topic_role(label: Label, unit: Role | None) -> Role:
     # "elapsed so far: 12", "retry count 3", "memory peak 9"
     if label.qualifier in words.GAUGES:
         return Role.GAUGE
-    if label.qualifier in words.RETRIES or "elapsed" in label.clause[-3:]:
+    if label.qualifier in words.RETRIES or "elapsed" in label.clause[-3:] or _is_time_since(label):
         return Role.IGNORED
     return Role.UNKNOWN

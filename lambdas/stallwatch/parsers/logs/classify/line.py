@@ -4,16 +4,25 @@ import math
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from stallwatch.parsers.logs.classify import outcomes, tokens
 from stallwatch.parsers.logs.classify.counters import CounterSlot
 from stallwatch.parsers.logs.classify.layout import Layout, layout_of
 from stallwatch.parsers.logs.classify.tokens import value_of
 from stallwatch.parsers.logs.classify.vocabulary import OUTER_COUNTERS
+from stallwatch.parsers.logs.classify.watched import Watched
 from stallwatch.parsers.logs.grade import Count, Failure, TrainingHealth
 
 _LARGEST_COUNT = 1e15
-_NESTING = {"trial": 0, "fold": 1, "epoch": 2, "%": 3}
+_NESTING = {"trial": 0, "fold": 1, "epoch": 2}
+
+
+class Sample(NamedTuple):
+    """The value of a watched number."""
+
+    value: float
+    precision: float  # the worth of its last digit
 
 
 @dataclass(slots=True)
@@ -25,7 +34,9 @@ class ParsedLine:
     scores: list[str]
     wording: int
     values: list[str]  # the other numbers, paths and ids whose changing might be work
+    samples: list[Sample]
     rate: float
+    has_no_throughput: bool
     is_probe: bool
     is_success: bool
     health: TrainingHealth | None  # going by this line's numbers alone
@@ -89,6 +100,8 @@ def read_frame(text: str, mpi_rank: str) -> ParsedLine:
         wording=0 if is_probe else content.wording,
         values=values,
         rate=rate if math.isfinite(rate) else 0,
+        samples=[] if is_probe else [_sample(watched, numbers) for watched in content.watched],
+        has_no_throughput=bool(content.all_rates) and not any(value_of(numbers[i]) for i in content.all_rates),
         is_probe=is_probe,
         is_success=layout.hints.reports_success if call is None else 200 <= call.status < 300 and not is_probe,
         health=layout.metrics.health(numbers),
@@ -114,6 +127,14 @@ def _failure(text: str, layout: Layout, numbers: list[str], call: outcomes.Call 
 def _whole(number: str) -> int | None:
     digits = number.replace(",", "")
     return int(digits) if digits.isdigit() and len(digits) < 16 else None
+
+
+def _sample(watched: Watched, numbers: list[str]) -> Sample:
+    value = sum(value_of(numbers[index]) * scale for index, scale in watched.parts)
+    index, scale = watched.parts[-1]
+    if not abs(value) < _LARGEST_COUNT or _is_clock_or_id(numbers[index]):
+        return Sample(0, 1)
+    return Sample(value, scale * 0.1 ** len(numbers[index].partition(".")[2]))
 
 
 def _count(slot: CounterSlot, numbers: list[str]) -> Count | None:

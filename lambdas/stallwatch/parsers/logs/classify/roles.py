@@ -11,7 +11,7 @@ from stallwatch.parsers.logs.classify.tokens import BAR
 METRICS = (Role.LOSS, Role.SCORE)
 POSITIONS = (Role.COUNTER, Role.TALLY)
 
-_OUT_OF = re.compile(r"[kKMGTB]?i?B?\]? *+(?:/|of|out of) *+\[?")
+_OUT_OF = re.compile(r"(?:[kKMGTB]?i?B?| [kKMGT]i?B)\]? *+(?:/|of|out of) *+\[?")
 _COUNT_THEN_BAR = re.compile(rf"[A-Za-z]{{0,12}}+ ?[a-z]{{0,12}}+ ?{BAR}|/(?:Unknown|\?)")
 _PLURAL_AFTER = re.compile(r"(?: ?% of|[kKM])? ([a-z]++)(?![_/=])")
 _PERCENT_DONE = re.compile(rf" ?%(?: ?{BAR}| (?:done|complete))")
@@ -54,7 +54,7 @@ def assign_roles(pieces: tuple[str, ...], has_bar: bool) -> list[Number]:
         if number.role in POSITIONS:
             number.name = words.COUNTERS.get(label.last) or words.TALLIES.get(label.last, "sample")
         if numbers:
-            _relate(number, numbers[-1], unit, has_bar)
+            _relate(number, numbers[-1], unit, has_bar, pieces[0])
         if number.role in (Role.UNKNOWN, Role.AMOUNT):
             _read_ahead(number, is_last)
         if trailing and number.role in (Role.UNKNOWN, Role.AMOUNT, Role.TALLY):
@@ -78,7 +78,7 @@ def _is_part_of_name(before: str, label: Label, after: str) -> bool:
     return len(label.last) <= 2 or after[:1] in (":", "=", "'", '"', "_", "-", "@") or label.is_loss
 
 
-def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool) -> None:
+def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool, description: str) -> None:
     """A number with no label of its own belongs with the one before it."""
     if previous.name == "%" and BAR in number.before + number.after:
         number.activity = previous.label.activity  # a bar's description comes before its percentage
@@ -87,7 +87,7 @@ def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool) 
             Activity.NONE if BAR in number.after else number.activity
         )
         previous.after_total, previous.following = number.after, number.following
-        drawn = has_bar and _COUNT_THEN_BAR.match(number.after) is not None
+        drawn = has_bar and (_COUNT_THEN_BAR.match(number.after) is not None or _follows_bar(previous, description))
         bare = previous.role in (Role.UNKNOWN, Role.TALLY) and unit is None
         if previous.role is Role.COUNTER or drawn or bare:
             previous.role, previous.total, number.role = Role.COUNTER, number.index, Role.TOTAL
@@ -99,6 +99,11 @@ def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool) 
         _inherit(number, previous)
     elif previous.role is Role.UNKNOWN and _is_round(previous) and (number.role in METRICS or "\t" in previous.after):
         previous.role, previous.name = Role.COUNTER, "round"
+
+
+def _follows_bar(number: Number, description: str) -> bool:
+    """The amounts after a bar are what it draws, unless it is a monitor's."""
+    return number.before.rstrip().endswith(BAR) and words.GAUGES.isdisjoint(words_in(description))
 
 
 def _inherit(number: Number, previous: Number) -> None:

@@ -10,7 +10,7 @@ NUMBER = "\x04"
 
 _FIRST_NUMBERS, _LAST_NUMBERS = 64, 192
 
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}+"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 _TIME = r"\d{1,4}+(?::[0-5]\d(?![\d/])){1,3}+(?:[.,:]\d++)?(?:\ ?[AP]M\b|Z\b|\ ?[+-]\d\d:?\d\d\b)?"
 _DRAWING = re.compile(
     r"""

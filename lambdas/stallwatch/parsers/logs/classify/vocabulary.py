@@ -63,6 +63,7 @@ CLOCKS = _words(
     "remain left ago age since idle latency delay timeout deadline waited wait waiting sleep sleeping backoff "
     "s ms us ns sec secs second seconds mins minute minutes hr hrs hour hours day days created asctime msecs"
 )
+ELAPSED = _words("elapsed uptime runtime walltime age ago since waited idle")
 RATES = _words("throughput speed fps ips wps ups sps qps tps tflops mfu")
 RETRIES = _words(
     "attempt attempts attempted retry retries retrying retried try tries trying poll polls polling check checks ping "
@@ -88,6 +89,25 @@ WORK = _words(
     "saved copied generated converted extracted encoded tokenized indexed evaluated scored trained consumed seen"
 )
 CALENDAR = _words("mon tue wed thu fri sat sun monday tuesday wednesday thursday friday saturday sunday")
+# These say nothing of what a number counts.
+FUNCTION_WORDS = _words(
+    "the for has have been are and with without from after before until than more far last next again still running "
+    "total count usage pending ready mib gib util average avg"
+)
+# By the unit's singular.
+SECONDS = {
+    unit: seconds
+    for seconds, units in {
+        1e-9: "ns",
+        1e-6: "us µs microsec microsecond",
+        1e-3: "ms msec millisec millisecond",
+        1: "s sec second",
+        60: "m min minute",
+        3600: "h hr hour",
+        86400: "d day",
+    }.items()
+    for unit in units.split()
+}
 
 # Units, matched at the start of the text after a number. One followed by ":" or "=" is the next number's label.
 TIME_UNIT = re.compile(

@@ -27,15 +27,16 @@ class Track:
     purged: int = 0
     replayed: int = 0  # rises since the counter first went back to earlier steps; -1 once it has fallen again
     may_be_old: int = 0  # it began after hosts had been forgotten, and has not been seen to move since
+    other_work: int = 0  # how much progress other kinds of line had shown when this lap began
+    follows_work: int = 0  # they showed some between the start of the last lap and that of this one
 
     @classmethod
-    def begin(cls, line: ParsedLine, fingerprint: int, may_be_old: bool) -> "Track":
+    def begin(cls, line: ParsedLine, fingerprint: int, may_be_old: bool, other_work: int) -> "Track":
         position = int(line.innermost.value) if line.counts else 0
-        return cls(
-            Laps(position, position), _hundredths(line), {fingerprint: True}, position, may_be_old=int(may_be_old)
-        )
+        laps, seen = Laps(position, position), {fingerprint: True}
+        return cls(laps, _hundredths(line), seen, position, may_be_old=int(may_be_old), other_work=other_work)
 
-    def follow(self, line: ParsedLine, fingerprint: int) -> LogRule:
+    def follow(self, line: ParsedLine, fingerprint: int, other_work: int) -> LogRule:
         if not line.counts:
             return self._follow_loss(line, fingerprint)
         count = line.innermost
@@ -43,7 +44,7 @@ class Track:
         is_new = not remember(self.seen, fingerprint, True, limit)
         self.added += is_new
         is_record = self._raise_highs(line)
-        lap = self.laps.move(int(count.value), count.total)
+        lap = self._lap(line, other_work)
         is_replay = self._is_replay(int(count.value), is_record or lap is LogRule.COUNTER_LAPPED)
         if is_record or (is_new and lap is not LogRule.REPEATED):
             self._advance()
@@ -52,13 +53,23 @@ class Track:
             if is_new:
                 return LogRule.COUNTER_MOVED
             return LogRule.POSSIBLE_LAP if lap is LogRule.COUNTER_LAPPED else LogRule.REPEATED
-        if is_record or lap is LogRule.COUNTER_LAPPED:
-            return LogRule.COUNTER_MOVED if is_record else lap
+        if is_record:
+            return LogRule.COUNTER_MOVED
+        if lap is LogRule.COUNTER_LAPPED:
+            return LogRule.POSSIBLE_LAP if line.layout.is_bare and not self.follows_work else lap
         if is_new:
             # A bare step below the highest so far may only seem new, because it was purged.
             is_bare = len(line.counts) == 1 and not (count.total or line.losses or line.scores)
             return LogRule.REVISITED_STEP if is_bare and self.purged else LogRule.COUNTER_MOVED
         return LogRule.REVISITED_STEP if is_replay else lap
+
+    def _lap(self, line: ParsedLine, other_work: int) -> LogRule:
+        """A count that starts again after other progress, as in a new epoch, is not going round by itself."""
+        peak = self.laps.peak
+        lap = self.laps.move(int(line.innermost.value), line.innermost.total)
+        if self.laps.peak < peak:
+            self.follows_work, self.other_work = int(other_work != self.other_work), other_work
+        return LogRule.COUNTER_LAPPED if lap is LogRule.POSSIBLE_LAP and self.follows_work else lap
 
     def _follow_loss(self, line: ParsedLine, fingerprint: int) -> LogRule:
         changed = next(reversed(self.seen), None) != fingerprint
@@ -94,6 +105,7 @@ class Track:
 
     def dump(self) -> list[Any]:
         counts = [self.last, self.advances, self.added, self.purged, self.replayed, self.may_be_old]
+        counts += [self.other_work, self.follows_work]
         return [list(astuple(self.laps)), list(self.highs), pack(self.seen), *counts]
 
     @classmethod

@@ -27,6 +27,7 @@ class Shape:
     ranks: dict[int, int] = field(default_factory=dict)
     hosts: dict[int, Track] = field(default_factory=dict)
     may_be_old: bool = False  # it came after shapes had been dropped, and has not moved since
+    work: int = 0  # its share of the history's
 
 
 @dataclass(slots=True)
@@ -39,13 +40,12 @@ class CounterHistory:
     forgot_sources: bool = False
     forgot_matches: bool = False
     lacks_records: bool = False  # the state is from a release that kept none, and nothing has moved since
+    work: int = 0  # lines of progress other than laps, which could otherwise vouch for each other
 
     def judge(self, line: ParsedLine, host: str) -> LogRule:
         rule = self._follow(line, host)
         if rule.grade is Grade.PROGRESS and line.layout.is_unsure:
             return LogRule.UNSURE_COUNTER
-        if rule is LogRule.COUNTER_LAPPED and line.layout.is_bare:
-            return LogRule.POSSIBLE_LAP
         return rule
 
     def judge_match(self, source: str, matched: str) -> LogRule:
@@ -73,6 +73,9 @@ class CounterHistory:
             return LogRule.FIRST_STEP if _shows_work_done(line) else LogRule.ANNOUNCEMENT
         if rule.grade is Grade.PROGRESS:
             shape.may_be_old = self.lacks_records = False
+        if rule in (LogRule.COUNTER_MOVED, LogRule.NEW_LOSS) and not line.layout.is_unsure:
+            self.work += 1
+            shape.work += 1
         return rule
 
     def _follow_source(self, shape: Shape, line: ParsedLine, host: str, is_record: bool) -> LogRule | None:
@@ -85,11 +88,12 @@ class CounterHistory:
             changed = _changed(shape.ranks, source, said, _SOURCES_PER_SHAPE)
             return None if changed is None else LogRule.COUNTER_MOVED if changed else LogRule.REPEATED
         key, fingerprint = digest(source, 4), digest(said)
-        track = shape.hosts.get(key)
-        remember(shape.hosts, key, track or Track.begin(line, fingerprint, self.forgot_sources), _SOURCES_PER_SHAPE)
+        track, other_work = shape.hosts.get(key), self.work - shape.work
+        kept = track or Track.begin(line, fingerprint, self.forgot_sources, other_work)
+        remember(shape.hosts, key, kept, _SOURCES_PER_SHAPE)
         if track is None:
             return None
-        rule = track.follow(line, fingerprint)
+        rule = track.follow(line, fingerprint, other_work)
         # The other ranks of a forgotten host come with their own frozen steps, which are all new to this track.
         track.may_be_old &= not is_record and rule is not LogRule.COUNTER_LAPPED
         return LogRule.MAYBE_FORGOTTEN if track.may_be_old and rule.grade is Grade.PROGRESS else rule

@@ -7,6 +7,7 @@ from stallwatch.parsers.logs.classify.clauses import Activity
 from stallwatch.parsers.logs.classify.line import ParsedLine
 from stallwatch.parsers.logs.digests import digest, pack, remember, unpack
 from stallwatch.parsers.logs.grade import LogRule
+from stallwatch.parsers.logs.track.trends import Trends
 
 # Enough for a long stack dump or status block to be known when it comes round again.
 _LINES = 1_024
@@ -24,16 +25,21 @@ _NOISE_RULES = {
 class Novelty:
     lines: dict[int, bool] = field(default_factory=dict)
     rates: dict[int, float] = field(default_factory=dict)
+    trends: Trends = field(default_factory=Trends)
 
     def note_progress(self, line: ParsedLine) -> None:
         """While there is progress, doubt decides nothing, so little is kept."""
         self._is_new(line)
+        self.trends.has_forgotten = False
         while len(self.lines) > _LINES_WHILE_PROGRESSING:
             del self.lines[next(iter(self.lines))]
 
-    def judge(self, line: ParsedLine, host: str) -> LogRule:
+    def judge(self, line: ParsedLine, host: str, at: float) -> LogRule:
+        counts_on = bool(line.samples) and self._counts_on(line, host, at)
         if self._is_new(line):
             return LogRule.NEW_NUMBERS if line.values else LogRule.NEW_WORDS
+        if counts_on:
+            return LogRule.RISING_COUNT
         if line.rate and self._rate_rose(line, host):
             return LogRule.LIVE_THROUGHPUT
         if line.is_success:
@@ -44,6 +50,12 @@ class Novelty:
             if activity in line.layout.activity:
                 return rule
         return LogRule.REPEATED if line.wording or line.values or line.counts else LogRule.NO_WORK
+
+    def _counts_on(self, line: ParsedLine, host: str, at: float) -> bool:
+        found = self.trends.counts_on(line, host, at)
+        if found is None and not line.counts and (self.trends.has_forgotten or not line.failure):
+            return self._is_unseen(f"{line.layout.content.watched_key} {line.samples}")
+        return bool(found)
 
     def _is_new(self, line: ParsedLine) -> bool:
         return bool(line.wording or line.values) and self._is_unseen(f"{line.wording} {line.values}")
@@ -58,9 +70,10 @@ class Novelty:
         return before is not None and line.rate > before and self._is_unseen(f"{key} {line.rate}")
 
     def dump(self) -> list[Any]:
-        return [pack(self.lines), [list(pair) for pair in self.rates.items()]]
+        return [pack(self.lines), [list(pair) for pair in self.rates.items()], self.trends.dump()]
 
     @classmethod
     def load(cls, stored: list[Any]) -> "Novelty":
-        lines, rates = stored
-        return cls(dict.fromkeys(unpack(lines), True), {int(key): float(rate) for key, rate in rates})
+        lines, rates, *trends = stored  # version 2 kept no trends
+        seen = dict.fromkeys(unpack(lines), True)
+        return cls(seen, {int(key): float(rate) for key, rate in rates}, *map(Trends.load, trends))

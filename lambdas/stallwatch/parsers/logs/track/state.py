@@ -8,11 +8,12 @@ from typing import Any
 
 from stallwatch.parsers.logs.digests import LONG, pack, remember, unpack
 from stallwatch.parsers.logs.track.counter import Track
+from stallwatch.parsers.logs.track.frozen import FrozenLines
 from stallwatch.parsers.logs.track.history import CounterHistory, Shape
 from stallwatch.parsers.logs.track.hosts import HostContext
 from stallwatch.parsers.logs.track.novelty import Novelty
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 MAX_STATE_BYTES = 40_000  # as JSON, compressed with zlib
 _HOST_CONTEXTS = 256
 # Version 1 did not say whether it had dropped anything. A state near its limits may have.
@@ -24,6 +25,7 @@ class ParserState:
     history: CounterHistory = field(default_factory=CounterHistory)
     novelty: Novelty = field(default_factory=Novelty)
     contexts: dict[int, HostContext] = field(default_factory=dict)
+    frozen: FrozenLines = field(default_factory=FrozenLines)
 
     def context(self, host: str) -> HostContext:
         key = zlib.crc32(host.encode(errors="replace"))
@@ -34,8 +36,8 @@ class ParserState:
     def dump(self) -> dict[str, Any]:
         history = self.history
         shapes: list[list[Any]] = [
-            [key, _pack_pairs(shape.ranks), [[host, *t.dump()] for host, t in shape.hosts.items()], shape.may_be_old]
-            for key, shape in history.shapes.items()
+            [key, _pack_pairs(s.ranks), [[host, *t.dump()] for host, t in s.hosts.items()], s.may_be_old, s.work]
+            for key, s in history.shapes.items()
         ]
         state = {
             "version": STATE_VERSION,
@@ -44,6 +46,8 @@ class ParserState:
             "records": [[key, *position] for key, position in history.records.items()],
             "matches": _pack_pairs(history.matches),
             "forgot": [history.forgot_shapes, history.forgot_sources, history.forgot_matches, history.lacks_records],
+            "work": history.work,
+            "frozen": self.frozen.dump(),
             "novelty": self.novelty.dump(),
             "contexts": [[key, context.dump()] for key, context in self.contexts.items()],
         }
@@ -51,19 +55,21 @@ class ParserState:
             state["forgot"] = [True, True, history.forgot_matches, history.lacks_records]
             if shapes:
                 _shed(shapes, share=1 - 0.95 * MAX_STATE_BYTES / size)
-            else:
+            elif state["contexts"]:
                 state["contexts"] = []
+            else:
+                return state | {"frozen": FrozenLines().dump()}  # all the rest has fixed limits
         return state
 
     @classmethod
     def load(cls, state: Mapping[str, Any] | None) -> "ParserState":
         """A state that can't be used is dropped: lines then look new, which never gets a job stopped."""
         try:
-            if state is None or state["version"] not in (1, STATE_VERSION):
+            if state is None or state["version"] not in (1, 2, STATE_VERSION):
                 return cls()
             shapes = {
-                int(key): Shape(_unpack_pairs(ranks), {int(row[0]): Track.load(row[1:]) for row in hosts}, any(is_old))
-                for key, ranks, hosts, *is_old in state["shapes"]
+                int(key): Shape(_unpack_pairs(ranks), {int(row[0]): Track.load(row[1:]) for row in hosts}, *rest)
+                for key, ranks, hosts, *rest in state["shapes"]
             }
             latest = {str(name): dict.fromkeys(map(int, values), True) for name, values in state["latest"].items()}
             matches = _unpack_pairs(state["matches"])
@@ -72,10 +78,13 @@ class ParserState:
                 forgot = (True, _size(state) > _CROWDED_BYTES, len(matches) >= _CROWDED_MATCHES, True)
                 return cls(CounterHistory(shapes, latest, {}, matches, *forgot))
             records = {int(key): list(map(float, position)) for key, *position in state["records"]}
+            history = CounterHistory(shapes, latest, records, matches, *map(bool, state["forgot"]))
+            history.work = int(state.get("work", 0))
             return cls(
-                CounterHistory(shapes, latest, records, matches, *map(bool, state["forgot"])),
+                history,
                 Novelty.load(state["novelty"]),
                 {int(key): HostContext.load(stored) for key, stored in state["contexts"]},
+                FrozenLines.load(state.get("frozen", ["", 0])),
             )
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return cls()
@@ -100,7 +109,7 @@ def _shed(shapes: list[list[Any]], share: float) -> None:
         excess -= size
         del shapes[0]
     if shapes:
-        key, ranks, hosts, may_be_old = shapes[0]
+        key, ranks, hosts, *rest = shapes[0]
         pairs, part = unpack(ranks, LONG), excess / size
         pairs, hosts = pairs[int(len(pairs) * part) + 1 :], hosts[int(len(hosts) * part) + 1 :]
-        shapes[:1] = [[key, pack(pairs, LONG), hosts, may_be_old]] if pairs or hosts else []
+        shapes[:1] = [[key, pack(pairs, LONG), hosts, *rest]] if pairs or hosts else []
