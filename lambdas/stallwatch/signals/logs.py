@@ -208,5 +208,5 @@ def _parse(context: ReadContext, cursor: _Cursor, events: Sequence[LogEvent]) ->
     for event in events:
         if len(lines) % 200 == 199 and context.out_of_time:
             break
-        lines.append(parser.read(event.message, event.host))
+        lines.append(parser.read(event.message, event.host, event.at / 1000))
     return parser, lines

@@ -47,4 +47,4 @@ class Thinner:
     def _read(self, event: Event) -> tuple[Event, bool]:
         # Masked before it is cut, or half a secret could pass for plain text.
         masked = event._replace(message=mask_secrets(event.message)[-MAX_EVENT:])
-        return masked, self._parser.read(masked.message, masked.host).grade is Grade.PROGRESS
+        return masked, self._parser.read(masked.message, masked.host, masked.at).grade is Grade.PROGRESS
