@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from stallwatch.aws.instance_types import training_instance_types
 from stallwatch.config.deployment import MOST_FILTERS, NEARLY_FULL
+from stallwatch.config.policy_slips import slips_in_policies
 from stallwatch.config.settings import UNSURE_PROTOCOLS, Settings
 
 
@@ -38,6 +40,8 @@ def warnings_about(settings: Settings, *, own_topic: bool) -> Iterator[tuple[str
         )
     if hidden := _never_reached(settings):
         yield "policy-never-applies", f"The first policy that matches applies, so {'; '.join(hidden[:5])}."
+    if settings.policies and (slips := list(slips_in_policies(settings, training_instance_types()))):
+        yield "policy-may-not-match", " ".join(f"In {slip}" for slip in slips)
 
 
 def _stops_without_email(settings: Settings) -> bool:

@@ -13,7 +13,7 @@ from stallwatch.config.settings import Settings
 from stallwatch.config.tags import has_own_stamp
 from stallwatch.model.job import Job, name_of_run
 from stallwatch.model.lineage import RESTARTED_FROM_TAG
-from stallwatch.model.phrases import span
+from stallwatch.model.phrases import on_calendar, span
 from stallwatch.model.run import Run
 from stallwatch.model.stop_plan import PAUSED, Refusal, snoozed
 from stallwatch.model.units import MINUTE
@@ -178,4 +178,4 @@ def _held(status: JobStatus, run: Run) -> JobStatus:
 
 
 def _date(moment: float | None) -> datetime | None:
-    return None if moment is None else datetime.fromtimestamp(int(moment), UTC)
+    return None if moment is None else datetime.fromtimestamp(int(on_calendar(moment)), UTC)

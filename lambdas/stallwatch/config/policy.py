@@ -9,8 +9,10 @@ from typing import Any
 
 from stallwatch.config import values
 from stallwatch.config.deployment import RECORD_TAGS
+from stallwatch.config.misspelt_tags import tag_meant, tries_to_switch
 from stallwatch.config.names import suggestion
 from stallwatch.config.owners import checked_owner, owner_address
+from stallwatch.config.policy_slips import meant_to_spare
 from stallwatch.config.settings import Settings
 from stallwatch.config.team_policies import TeamPolicy
 from stallwatch.model.job import TAG_PREFIX, Job
@@ -31,6 +33,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "prefix": values.s3_uri,
     "snooze-until": values.moment,
 }
+TAG_NAMES = tuple(_READERS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +85,15 @@ class _Choices:
         except ValueError as error:
             self.problems.append(f"{origin}: {error}")
             return
-        self.made[name] = tuple(dict.fromkeys(self.made.get(name, ()) + value)) if isinstance(value, tuple) else value
-        self.origins[name] = origin
+        if isinstance(value, tuple):
+            value = tuple(dict.fromkeys(self.made.get(name, ()) + value))
+        elif self.origins.get(name, "").startswith("tag ") and value != self.made[name]:
+            # Two spellings of one key. Which was set last can't be known.
+            if name == "snooze-until":
+                value = max(value, self.made[name])
+            else:
+                self.problems.append(f"{origin}: it contradicts {self.origins[name]}")
+        self.made[name], self.origins[name] = value, origin
 
     def read_rule(self, parameters: Mapping[str, str]) -> None:
         self.read("threshold", parameters.get("threshold", BUILT_IN_THRESHOLD), "StalledTrainingRule threshold")
@@ -101,17 +111,28 @@ class _Choices:
         """`locked` names the tags that may not switch their subject off."""
         for key, typed in sorted(tags.items()):
             name = key.strip().lower().removeprefix(TAG_PREFIX).replace("_", "-")
-            # Tools that can't remove a tag blank it instead.
-            if not typed.strip() or key in RECORD_TAGS:
+            if _is_blank(key, typed) or f"{TAG_PREFIX}{name}" in RECORD_TAGS:
                 continue
             if name in locked and _switches_off(name, typed):
                 self.ignored.append(f"{key}={typed}")
                 continue
-            self.mentioned.add(name)
             if name in _READERS:
+                self.mentioned.add(name)
                 self.read(name, typed, f"tag {key}")
             else:
+                self.mentioned.add(tag_meant(key, _READERS) or name)
                 self.problems.append(f"tag {key}: there is no such tag{suggestion(name, _READERS)}")
+
+    def notice_misspelt(self, job: Job, policies: Collection[TeamPolicy]) -> None:
+        """A misspelt tag is never obeyed, since that could be to stop a job on a guess."""
+        for key, typed in sorted(job.other_tags.items()):
+            if _is_blank(key, typed):
+                continue
+            name = tag_meant(key.partition("=")[0], _READERS)
+            if (name or tries_to_switch(key, typed)) and not _some_policy_matches(key, job, policies):
+                self.mentioned.add(name or "watch")
+                meant = f"{TAG_PREFIX}{name or 'watch'}"
+                self.problems.append(f"tag {key}: there is no such tag (did you mean {meant!r}?)")
 
     def recipients(self, name: str, allowed: Callable[[str], bool], setting: str) -> tuple[str, ...]:
         wanted: tuple[str, ...] = self.made.get(name, ())
@@ -124,6 +145,16 @@ class _Choices:
     @property
     def snooze_is_unusable(self) -> bool:
         return "snooze-until" not in self.made and any(name.startswith("snooze") for name in self.mentioned)
+
+
+def _is_blank(key: str, typed: str) -> bool:
+    """Tools that can't remove a tag blank it instead. But "key=value" may have been typed whole into the key's box."""
+    return not typed.strip() and "=" not in key
+
+
+def _some_policy_matches(key: str, job: Job, policies: Collection[TeamPolicy]) -> bool:
+    conditions = (each for policy in policies for each in policy.conditions)
+    return any(each.tag == key.strip().lower() and each.met_by(job) for each in conditions)
 
 
 def _switches_off(name: str, typed: str) -> bool:
@@ -160,26 +191,33 @@ def _restarting(settings: Settings, action: object, origin: str) -> bool:
 
 
 def policy_for(job: Job, settings: Settings) -> Policy:
-    team = next((each for each in settings.policies if each.matches(job)), None)
+    policies = settings.policies
+    team = next((each for each in policies if each.matches(job)), None)
+    reached = policies[: policies.index(team) + 1] if team else policies
+    spared_by = next((each for each in reached if meant_to_spare(each, job)), None)
     settings, own = settings.under(team), _Choices()
     locked = () if not (team and team.locked) else ("watch", "action") if settings.stops_jobs else ("watch",)
     if job.rule_parameters is not None:
         own.read_rule(job.rule_parameters)
     own.read_tags(job.tags, locked)
+    own.notice_misspelt(job, policies)
     owner = checked_owner(job.claimed_owner, settings.owner_domains)
     emails, phones = _recipients(own, settings, team, owner)
     # A snooze asks for less watching, so it must not be what opts a job in.
-    opted_in = settings.watch == "all" or bool(own.mentioned - {"snooze-until"}) or job.rule_parameters is not None
+    opted_in = settings.watch == "all" or bool(own.made.keys() - {"snooze-until"}) or job.rule_parameters is not None
+    tried_to = bool(own.mentioned - {"snooze-until"})
     # One unusable value puts the job's whole intent in doubt, so the rule it chose is set aside.
     threshold, action = (None, False) if own.problems else (own.made.get("threshold"), own.made.get("action"))
     # Under a lock, a misspelt tag must not be a way out. A snooze is always one, so an attempt at it is too.
-    if own.problems and "action" in locked and not own.snooze_is_unusable:
+    if own.problems and "action" in locked and opted_in and not own.snooze_is_unusable:
         action = None
     used = {"threshold": threshold, "action": None if own.problems else action}
     chosen = {name: origin for name, origin in own.origins.items() if used.get(name, True) is not None}
+    if spared_by and action is None:
+        action, chosen["action"] = False, f"policy {spared_by.name}, where a setting stands among the tags to match"
     return Policy(
         settings=settings,
-        watched=in_scope(job.name, settings) and own.made.get("watch", opted_in),
+        watched=in_scope(job.name, settings) and own.made.get("watch", opted_in or tried_to),
         stopping=settings.allow_stop and (settings.stops_jobs if action is None else bool(action)),
         restarting=_restarting(settings, action, own.origins.get("action", "")),
         threshold=threshold or settings.threshold,

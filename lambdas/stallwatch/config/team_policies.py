@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stallwatch.config import values
+from stallwatch.config.globs import other_readings
+from stallwatch.config.misspelt_tags import names_stallwatch
 from stallwatch.config.names import setting_name, suggestion
 from stallwatch.model.job import Job
 
@@ -35,15 +37,18 @@ class Condition:
     globs: tuple[str, ...]
     tag: str = ""
 
+    def values_of(self, job: Job) -> list[str]:
+        if self.tag:
+            return [value for key, value in {**job.other_tags, **job.tags}.items() if _folded(key) == self.tag]
+        return list(_FACTS[self.key][1](job))
+
     def met_by(self, job: Job) -> str | None:
         """How the job meets it, in words, or None if it does not."""
-        if self.tag:
-            tags = {**job.other_tags, **job.tags}
-            what, found = f"tag {self.tag}", [tags[key] for key in tags if _folded(key) == self.tag]
-        else:
-            what, found = _FACTS[self.key][0], list(_FACTS[self.key][1](job))
-        pairs = ((value, glob) for value in found for glob in self.globs if fnmatchcase(_folded(value), glob))
-        return next((f"its {what} ({value}) matches {glob}" for value, glob in pairs), None)
+        for value in self.values_of(job):
+            for glob in self.globs:
+                if any(fnmatchcase(_folded(value), each) for each in (glob, *other_readings(self.key, glob))):
+                    return f"its {f'tag {self.tag}' if self.tag else _FACTS[self.key][0]} ({value}) matches {glob}"
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,9 +101,10 @@ def read_policies(value: object) -> tuple[TeamPolicy, ...]:
 
 
 def without_unused_tags(job: Job, policies: Iterable[TeamPolicy]) -> Job:
-    """The job as it is stored or recorded: of its other tags, it keeps those that some policy looks at."""
+    """The job as it is stored or recorded: of its other tags, it keeps those that a policy or Stallwatch may need."""
     wanted = {condition.tag for policy in policies for condition in policy.conditions if condition.tag}
-    return replace(job, other_tags={key: value for key, value in job.other_tags.items() if _folded(key) in wanted})
+    kept = {key: value for key, value in job.other_tags.items() if _folded(key) in wanted or names_stallwatch(key)}
+    return replace(job, other_tags=kept)
 
 
 def _policy(typed: Mapping[Any, Any], number: int) -> TeamPolicy:

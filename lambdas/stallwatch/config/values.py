@@ -11,6 +11,7 @@ from importlib import resources
 from typing import TypeVar
 
 from stallwatch.config.patterns import usable_pattern
+from stallwatch.model.phrases import on_calendar
 from stallwatch.model.units import DAY, HOUR, MINUTE
 
 T = TypeVar("T")
@@ -91,7 +92,7 @@ def moment(value: object) -> float:
     """Epoch seconds, from ISO 8601. A time without a zone is UTC."""
     try:
         parsed = datetime.fromisoformat(re.sub(r"\s*UTC$", "Z", text(value).upper()))
-        return parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC).timestamp()
+        return on_calendar(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
     except (ValueError, OverflowError):
         raise ValueError(f"{value!r} is not an ISO 8601 time such as 2027-01-31T18:00:00Z") from None
 

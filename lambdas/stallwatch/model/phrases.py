@@ -9,6 +9,15 @@ from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from stallwatch.model.diagnosis import host_number
+from stallwatch.model.units import DAY
+
+_FIRST = datetime(1, 1, 1, tzinfo=UTC).timestamp()
+_LAST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+
+
+def on_calendar(moment: float) -> float:
+    """People write the year 9999 for "never", and a countdown after that has no date."""
+    return min(max(moment, _FIRST), _LAST)
 
 
 def span(seconds: float) -> str:
@@ -21,14 +30,16 @@ def span(seconds: float) -> str:
 
 
 def when(moment: float, timezone: str = "UTC", date: str = "%Y-%m-%d") -> str:
-    local = datetime.fromtimestamp(moment, UTC if timezone == "UTC" else ZoneInfo(timezone))
+    # On the calendar's first and last day, another zone may have no date.
+    in_utc = timezone == "UTC" or not _FIRST + DAY < moment < _LAST - DAY
+    local = datetime.fromtimestamp(on_calendar(moment), UTC if in_utc else ZoneInfo(timezone))
     # Many zones have no abbreviation but their offset, such as +04.
     zone = f"{local:%Z}" if f"{local:%Z}".isalpha() else f"UTC{local:%Z}"
     return f"{local:{date} %H:%M} {zone}"
 
 
 def iso(moment: float) -> str:
-    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{datetime.fromtimestamp(on_calendar(moment), UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def sentence(clause: str) -> str:
