@@ -73,6 +73,12 @@ class Outcome:
         return None if self.stopped_at is None or self.false_stop else (self.stopped_at - self._hung_at) / MINUTE
 
     @property
+    def hours_lost(self) -> float:
+        """From the hang until the stop. A job that was not stopped counts for as long as it was watched."""
+        minutes = self.minutes_to_stop
+        return max(0, self.trace.end - self._hung_at) / HOUR if minutes is None else minutes * MINUTE / HOUR
+
+    @property
     def missed(self) -> bool:
         return self.hung and self.minutes_to_alert is None
 

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import median
+from statistics import fmean, median
 
 from benchmarks.detection.baselines import BASELINES
+from benchmarks.detection.builder import WATCHED_AFTER_HANG
 from benchmarks.detection.kinds import KINDS, Group
 from benchmarks.detection.outcome import NEEDLESS, Outcome
-from benchmarks.detection.trace import MINUTE
+from benchmarks.detection.trace import HOUR, MINUTE
+from stallwatch_sandbox.services.pricing import PRICES
 
 IDLE_ONLY = "Stallwatch, `stop`"
 WITH_SPINNING = "Stallwatch, `stop` and `stop_spinning`"
 OURS = (IDLE_ONLY, WITH_SPINNING)
 LEAST_ALERTED = 0.98
+# Few of the generated jobs' types have a cited price, so every hang is priced as if it were this job's.
+_PRICED_TYPE, _PRICED_HOSTS = "ml.p5.48xlarge", 4
+HOURLY_PRICE = _PRICED_HOSTS * PRICES[_PRICED_TYPE]
+_COST_METHOD = (
+    f"These are means, at ${HOURLY_PRICE:.0f} an hour, the price of {_PRICED_HOSTS} `{_PRICED_TYPE}` hosts. A hang that"
+    f" is not stopped counts only until the benchmark ends it, after about {WATCHED_AFTER_HANG // HOUR} hours. Slowed"
+    " jobs are left out, since they still train."
+)
 
 Outcomes = Sequence[Outcome]
 Row = Sequence[object]
@@ -34,6 +44,11 @@ def report(results: Results) -> str:
             (_summary(name, outcomes) for name, outcomes in results.items()),
         )
         + "\n\nMinutes are the median / 95th percentile.",
+        "What the hangs cost": _table(
+            ("Rule", "Hangs stopped", "Hours lost, a hang", "Lost, a hang", "Lost, a hang that was stopped"),
+            (_cost_row(name, outcomes) for name, outcomes in results.items()),
+        )
+        + f"\n\n{_COST_METHOD}",
         f"Alerts in {sum(each.healthy_hours for each in ours):.0f} healthy job-hours": _table(
             ("Rule", "Needless alerts per 100 job-hours", "`blind` notices per 100 job-hours", "Jobs alerted twice"),
             (_alerts_row(name, outcomes) for name, outcomes in results.items()),
@@ -132,6 +147,16 @@ def _summary(name: str, outcomes: Outcomes) -> Row:
     twins = len(_of(false, Group.INDISTINGUISHABLE))
     caught = _share(len(alerts), hung), _share(len(stops), hung)
     return name, len(false), len(false) - twins, twins, *caught, _spread(alerts), _spread(stops)
+
+
+def _cost_row(name: str, outcomes: Outcomes) -> Row:
+    def lost(some: Outcomes) -> str:
+        return f"${HOURLY_PRICE * fmean(each.hours_lost for each in some):,.0f}" if some else "-"
+
+    hung = [each for each in _of(outcomes, Group.HUNG) if each.trace.owed != "slowed"]
+    stopped = [each for each in hung if each.minutes_to_stop is not None]
+    hours = f"{fmean(each.hours_lost for each in hung):.1f}" if hung else "-"
+    return name, _share(len(stopped), len(hung)), hours, lost(hung), lost(stopped)
 
 
 def _alerts_row(name: str, outcomes: Outcomes) -> Row:

@@ -17,6 +17,20 @@ BESIDE_A_WORD: dict[str, Noise] = {
     "JSON": lambda s, n, waited, rng: json.dumps({"state": "polling", "completed": n * 11, "pending": 64}),
 }
 
+# Only a rising count shows the work, and it stands beside a word that elsewhere means a clock, a monitor or a retry.
+MISLEADING_WORDS: dict[str, Noise] = {
+    "a day": lambda s, n, waited, rng: f"backtest: trading day {n} replayed",
+    "an hour": lambda s, n, waited, rng: f"{s.stamp} forecast for hour {n} written",
+    "a check": lambda s, n, waited, rng: f"consistency check {n} of the knowledge base",
+    "health": lambda s, n, waited, rng: f"{s.stamp} INFO health survey {n * 3} coded",
+    "memory": lambda s, n, waited, rng: f"agent memory {n * 5} summarised",
+    "an attempt": lambda s, n, waited, rng: f"proof attempt {n} verified",
+    "a heartbeat": lambda s, n, waited, rng: f"ECG heartbeat {n * 120} labelled",
+    "a queue": lambda s, n, waited, rng: f"simulated queue {n} drained",
+    "a node": lambda s, n, waited, rng: f"{s.stamp} expanded node {n * 17} of the search tree",
+    "a temperature": lambda s, n, waited, rng: f"annealing at temperature level {n}",
+}
+
 UPLOADS: dict[str, Noise] = {
     "the AWS CLI": lambda s, n, waited, rng: (
         f"Completed {n * 0.11:.1f} GiB/48.0 GiB ({rng.uniform(1, 3):.1f} MiB/s) with 3 file(s) remaining"

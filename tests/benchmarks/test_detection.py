@@ -120,6 +120,13 @@ def test_the_headline_counts_jobs_that_cannot_be_told_from_hangs():
     assert shortfalls(results) == []
 
 
+def test_a_hang_that_is_never_stopped_costs_all_the_time_that_it_was_watched():
+    hang = {"kind": "idle-hang", "hung_at": HOUR, "end": 7 * HOUR}
+    slowed = outcome(kind="slowdown", hung_at=HOUR, end=7 * HOUR, owed="slowed")
+    results = by_every_rule(outcome(stopped_at=2 * HOUR, **hang), outcome(**hang), slowed, outcome())
+    assert f"| {IDLE_ONLY} | 1 (50.0%) | 3.5 | $886 | $253 |" in report(results)
+
+
 def test_rates_count_only_healthy_hours_in_training():
     healthy = outcome((10, "slowed"), (20, "diverged"), (30, "blind"), (40, "recovered"))
     hung = outcome((2.5 * HOUR, "stalled"), kind="idle-hang", hung_at=HOUR)

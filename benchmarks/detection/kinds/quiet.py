@@ -7,7 +7,7 @@ from benchmarks.detection.formats import FORMATS
 from benchmarks.detection.hosts import GPU, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind
 from benchmarks.detection.trace import MINUTE
-from benchmarks.detection.wordings import API_CALLS, BESIDE_A_WORD, TABLES, THROUGHPUTS, UPLOADS
+from benchmarks.detection.wordings import API_CALLS, BESIDE_A_WORD, MISLEADING_WORDS, TABLES, THROUGHPUTS, UPLOADS
 
 
 def _remote_phase(b: Builder, lines: Chatter) -> None:
@@ -19,6 +19,11 @@ def _remote_phase(b: Builder, lines: Chatter) -> None:
 @kind(Group.HEALTHY, "a counter beside a word for waiting or failing", 4)
 def counter_and_word(b: Builder) -> None:
     _remote_phase(b, BESIDE_A_WORD)
+
+
+@kind(Group.HEALTHY, "a count of work that is named like a clock, a monitor or a retry", 4)
+def misleading_words(b: Builder) -> None:
+    _remote_phase(b, MISLEADING_WORDS)
 
 
 @kind(Group.HEALTHY, "a slow upload", 3)

@@ -7,13 +7,13 @@ import json
 from stallwatch_sandbox.services.base import Json, Service, page
 
 # On-demand US dollars an hour, as publicly reported for 2026. Other types and regions have no price here.
-_PRICES = {"ml.m5.large": 0.115, "ml.g5.2xlarge": 1.515, "ml.g6e.2xlarge": 2.80, "ml.p5.48xlarge": 63.296}
+PRICES = {"ml.m5.large": 0.115, "ml.g5.2xlarge": 1.515, "ml.g6e.2xlarge": 2.80, "ml.p5.48xlarge": 63.296}
 
 
 class Pricing(Service):
     def __init__(self) -> None:
         self._products: dict[tuple[str, str], Json] = {}
-        for instance_type, price in _PRICES.items():
+        for instance_type, price in PRICES.items():
             self.set_price(instance_type, price)
 
     def set_price(
