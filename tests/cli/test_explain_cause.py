@@ -40,6 +40,19 @@ def test_a_stalled_job_is_shown_by_host_with_a_shell_on_the_suspect(bare, cli, t
     cli("explain", ARN.replace("training-job", "model")).fails_with("is not a training job's ARN")
 
 
+def test_explain_and_the_incident_say_where(cli, train):
+    with Sandbox(Settings(email="a@example.com")) as world:
+        job = train(world, "job", until=900)
+        frame = '  File "/opt/ml/code/=a.py", line 7, in step'
+        world.at(910, lambda: job.log(f"Traceback (most recent call last):\n{frame}\nRuntimeError: {ECC}"))
+        world.run_until(1800)
+        where = {"file": "/opt/ml/code/=a.py", "line": 7, "function": "step"}
+        assert cli("explain", "job", "--json").json["where"] == where
+        assert "Where: /opt/ml/code/=a.py, line 7, in step" in cli("explain", "job").words
+        assert [each["where"] for each in cli("incidents", "--json").json["incidents"]] == [where]
+        assert "=a.py:7" in cli("incidents").words
+
+
 def test_an_isolated_job_gets_no_shell(bare, cli, train):
     breaks(bare, train, EnableNetworkIsolation=True)
     bare.run_until(1800)

@@ -15,6 +15,7 @@ ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 TIMEOUT = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)"
 LOST = "ncclRemoteError: A call failed possibly due to a network error or a remote process exiting prematurely."
+RAY, OFI = "(TrainController pid=4101) ", "create_nccl_ofi_component:459 NCCL WARN NET/OFI "
 BARRIER = "[Rank 0]: Ranks {} failed to pass monitoredBarrier in 5000 ms"
 
 
@@ -110,6 +111,22 @@ def test_without_log_lines_the_cause_is_given_and_the_line_is_not():
         pytest.param(
             [(5, 1, "ray.exceptions.RayActorError: The actor died")], {}, "worker_died", "", id="Ray's driver"
         ),
+        pytest.param(
+            [
+                *((-900, n, f"INFO scripts.py:832 -- Local node IP: 10.0.1.{n}") for n in (1, 2, 3, 4)),
+                *((-890, 1, f"{RAY}- (ip=10.0.1.{4 - r // 8}, pid=9) world_rank={r}, local_rank=0") for r in range(32)),
+                (60, 1, f"{RAY}The workers have been waiting for 60 s for the following ranks to join `report`: [12]."),
+            ],
+            {},
+            "collective_deadlock",
+            "algo-3",
+            id="Ray Train's missing rank",
+        ),
+        pytest.param(
+            [(5, 2, f"{OFI}Couldn't open AV. RC: -22")], {}, "network_fault", "algo-2", id="no address vector"
+        ),
+        pytest.param([(5, 2, f"{OFI}Unable to register memory")], {}, "network_fault", "algo-2", id="no memory region"),
+        pytest.param([(5, 2, f"{OFI}aws-ofi-nccl initialization failed")], {}, "collective_deadlock", "", id="sockets"),
         pytest.param([], {"odd": {3: (700, 700)}}, "collective_deadlock", "algo-3", id="one GPU of eight"),
         pytest.param([], {"odd": {1: IDLE}, "before": {1: (300, 0)}}, "collective_deadlock", "", id="data host"),
         pytest.param([], {"odd": {1: IDLE, 2: IDLE}}, "collective_deadlock", "", id="half"),

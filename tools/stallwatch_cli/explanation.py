@@ -15,6 +15,7 @@ from stallwatch.config.deployment import STOPPED_REASON_TAG
 from stallwatch.config.sources import ACTIONS, SOURCES, s3_locations
 from stallwatch.model.diagnosis import HostGroup
 from stallwatch.model.evidence import ReadFailure, Source
+from stallwatch.model.frame import Frame
 from stallwatch.model.phrases import iso, sentence, span, when
 from stallwatch.rules.decision import Verdict
 from stallwatch.rules.detectors import unreadable
@@ -62,7 +63,8 @@ class Explanation:
     cause: str | None
     suspects: list[str]
     cause_line: str | None
-    # The same three in sentences.
+    where: Frame | None
+    # The same four in sentences.
     diagnosis: list[str]
     hosts: list[HostGroup]
     shell: list[str]
@@ -125,6 +127,7 @@ def explanation_of(snapshot: Snapshot) -> Explanation:
         cause=diagnosis.cause if diagnosis else None,
         suspects=list(suspects),
         cause_line=diagnosis.line if diagnosis else None,
+        where=diagnosis.where if diagnosis else None,
         diagnosis=cause_lines(diagnosis, s.job.host_count) if diagnosis else [],
         hosts=list(host_groups(then, suspects)),
         shell=shell_commands(s.job, suspects[0] if suspects else "algo-1") if diagnosis else [],

@@ -16,8 +16,9 @@ from stallwatch.model.incident import Incident
 from stallwatch.model.job import TRAINING, Job
 from stallwatch.model.run import Run
 from stallwatch.model.state import PhaseState, RunState
+from stallwatch.parsers.clues.lines import GradedMessage
 from stallwatch.parsers.clues.merge import merged
-from stallwatch.parsers.clues.scan import GradedMessage, scan
+from stallwatch.parsers.clues.scan import scan
 from stallwatch.parsers.logs import GradedEvent, LogRule
 from stallwatch.parsers.masking import mask_secrets
 from stallwatch.rules.decide import decide
@@ -60,7 +61,9 @@ def look_back(aws: Aws, settings: Settings, job: Job, stored: Run | None, deadli
     found = diagnose(_with_failure_reason(s, failure_reason), looping=looped)
     if incident and job.status != "Failed" and incident.cause in tuple(Cause) and incident.cause != found.cause:
         # The watchdog saw it happen, and the log may have expired since.
-        found = Diagnosis(cause=Cause(incident.cause), suspects=incident.suspects, basis="the alert named it")
+        found = Diagnosis(
+            cause=Cause(incident.cause), suspects=incident.suspects, basis="the alert named it", where=incident.where
+        )
     if found.cause in _NO_FAULT and job.status == "Failed":
         found = Diagnosis(cause=Cause.UNKNOWN)
     went_wrong = job.status == "Failed" or incident or decision.diagnosis or found.line
@@ -98,7 +101,8 @@ def _with_failure_reason(s: Situation, failure_reason: str | None) -> Situation:
     """SageMaker keeps the end of the error even where the log is gone."""
     if not failure_reason or s.phase.log_clues.clues:
         return s
-    said = scan([GradedMessage(s.now, "", failure_reason, GradedEvent(LogRule.NO_WORK))], 0, keep_lines=True)
+    reason = GradedMessage(s.now, "", failure_reason, GradedEvent(LogRule.NO_WORK))
+    said = scan([reason], 0, keep_lines=True, known=s.phase.log_clues)
     # It begins with "AlgorithmError", which says nothing of how.
     said = replace(said, clues=tuple(clue for clue in said.clues if clue.sign not in VAGUE))
     phase = replace(s.phase, log_clues=merged(s.phase.log_clues, said, 0))

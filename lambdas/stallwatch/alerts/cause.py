@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stallwatch.model.diagnosis import CAUSE_WORDS, Cause, Diagnosis, HostGroup
-from stallwatch.model.phrases import host_list
+from stallwatch.model.phrases import host_list, sentence
 
 
 def cause_lines(diagnosis: Diagnosis, host_count: int) -> list[str]:
-    lines = [f"Likely cause: {CAUSE_WORDS[diagnosis.cause]}."]
+    cause = CAUSE_WORDS[diagnosis.cause]
+    guess = f"Possible cause: {cause}. This is a guess from the hosts' metrics alone."
+    lines = [guess if diagnosis.cause_is_guess else f"Likely cause: {cause}."]
     if diagnosis.suspects:
         several = len(diagnosis.suspects) > 1
         why = f"For each, {diagnosis.basis}" if several else f"Why: {diagnosis.basis}"
-        lines.append(f"Suspect{'s' * several}: {host_list(diagnosis.suspects, most=64)}. {why}.")
+        lines.append(f"{_suspect(diagnosis)}{'s' * several}: {host_list(diagnosis.suspects, most=64)}. {why}.")
     elif host_count > 1 and diagnosis.cause is not Cause.SCRIPT_ENDED:
         lines.append("Suspect: none. The evidence singles out no host.")
+    if diagnosis.where:
+        lines.append(f"Where: {diagnosis.where}")
     if diagnosis.line:
         lines.append(f"In {diagnosis.line_stream}'s log: {diagnosis.line}" if diagnosis.line_stream else diagnosis.line)
     return lines
@@ -23,12 +27,18 @@ def cause_lines(diagnosis: Diagnosis, host_count: int) -> list[str]:
 
 def cause_in_brief(diagnosis: Diagnosis) -> list[str]:
     """For a text: the longer form first."""
+    hosts = host_list(diagnosis.suspects, most=2)
     if diagnosis.cause in (Cause.UNKNOWN, Cause.WAITING):
-        return [f"Suspect: {host_list(diagnosis.suspects, most=2)}."] if diagnosis.suspects else []
+        return [f"{_suspect(diagnosis)}: {hosts}."] if hosts else []
     words = {Cause.PIPE_MODE: "Pipe mode", Cause.SCRIPT_ENDED: "script ended"}.get(diagnosis.cause)
-    words = words or CAUSE_WORDS[diagnosis.cause].removeprefix("a ")
-    brief = f"{words[0].upper()}{words[1:]}"
-    return [*([f"{brief} on {host_list(diagnosis.suspects, most=2)}."] if diagnosis.suspects else []), f"{brief}."]
+    words = words or CAUSE_WORDS[diagnosis.cause]
+    words = f"possibly {words}" if diagnosis.cause_is_guess else words.removeprefix("a ")
+    on = ", possibly on" if diagnosis.suspects_are_guess and not diagnosis.cause_is_guess else " on"
+    return [*([sentence(f"{words}{on} {hosts}")] if hosts else []), sentence(words)]
+
+
+def _suspect(diagnosis: Diagnosis) -> str:
+    return "Possible suspect" if diagnosis.suspects_are_guess else "Suspect"
 
 
 def host_cells(group: HostGroup) -> tuple[str, str, str]:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 from stallwatch.model.diagnosis import HostGroup
 from stallwatch.model.evidence import Source
+from stallwatch.model.frame import Frame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,10 @@ class AlertData:
     cause: str | None = None
     suspects: Sequence[str] = ()
     suspects_reason: str | None = None
+    cause_is_guess: bool = False
+    suspects_are_guess: bool = False
     cause_line: str | None = None
+    where: Frame | None = None
     hosts: Sequence[HostGroup] = ()
     rule: str | None = None
     next: str

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from stallwatch.model.codec import Stored
+from stallwatch.model.fatal import NO_FATAL_ERRORS, FatalHistory
+from stallwatch.model.stack import Stack
 
 
 class Sign(StrEnum):
@@ -20,6 +22,7 @@ class Sign(StrEnum):
     SHARED_MEMORY = "shared_memory"
     NO_SPACE = "no_space"
     LINK_DOWN = "link_down"
+    FABRIC_SETUP = "fabric_setup"
     LOADER_DIED = "loader_died"
     KILLED = "killed"
     EXCEPTION = "exception"
@@ -110,6 +113,21 @@ class Directory(Stored):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OpenStack(Stored):
+    """A stack whose lines are still coming."""
+
+    # A digest of the prefixes that tell its printer's lines from those of other ranks.
+    key: int
+    stack: Stack
+    innermost_first: bool = False
+    has_frames: bool = False
+    # It begins at the script's top level, as an uncaught exception's does.
+    from_top: bool = False
+    # A line of the script's own came just before it, as when a handler logs an exception.
+    introduced: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class LogClues(Stored):
     # Oldest first. Those that the run got past are kept apart, and only the last few.
     clues: tuple[Clue, ...] = ()
@@ -121,6 +139,10 @@ class LogClues(Stored):
     # Up to this moment some lines were not looked at or not kept, so a host's silence proves nothing.
     partial_until: float = 0
     directory: Directory = Directory()
+    # Since the last progress, oldest first.
+    stacks: tuple[Stack, ...] = ()
+    open_stacks: tuple[OpenStack, ...] = ()
+    fatal: FatalHistory = NO_FATAL_ERRORS
 
 
 NO_CLUES = LogClues()

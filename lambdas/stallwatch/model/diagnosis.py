@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from stallwatch.model.frame import Frame
+
 
 class Cause(StrEnum):
     """Later releases may add members, so store a cause as text."""
@@ -44,6 +46,10 @@ class Diagnosis:
     # Empty unless the evidence singles them out, and then `basis` says how.
     suspects: tuple[str, ...] = ()
     basis: str | None = None
+    # Each rests on the hosts' metrics alone, and must read as a possibility.
+    cause_is_guess: bool = False
+    suspects_are_guess: bool = False
+    where: Frame | None = None
     # The one log line that shows it, masked, and the host whose stream holds it.
     line: str | None = None
     line_stream: str | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from stallwatch.model.codec import Stored
+from stallwatch.model.frame import Frame
 from stallwatch.model.job import InstanceGroup, name_of_run
 from stallwatch.model.units import DAY
 
@@ -44,6 +45,7 @@ class Incident(Stored):
     code: str | None = None
     cause: str = "unknown"
     suspects: tuple[str, ...] = ()
+    where: Frame | None = None
     # When the Training phase that stalled began.
     training_since: float
     stalled_since: float

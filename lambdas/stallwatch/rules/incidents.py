@@ -83,7 +83,7 @@ def _updated(incident: Incident, run: Run, decision: Decision) -> Incident:
         return incident
     code = decision.stall.code if decision.stall else incident.code
     if diagnosis := decision.diagnosis:
-        incident = replace(incident, cause=diagnosis.cause, suspects=diagnosis.suspects)
+        incident = replace(incident, cause=diagnosis.cause, suspects=diagnosis.suspects, where=diagnosis.where)
     return replace(incident, owner=s.policy.owner, policy=s.policy.name, code=code)
 
 

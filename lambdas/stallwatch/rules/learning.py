@@ -96,12 +96,11 @@ def _with_progress(phase: PhaseState, moments: list[float]) -> PhaseState:
 
 
 def _with_clues(phase: PhaseState, logs: LogReading, logs_progress_at: float | None) -> LogClues:
-    new = logs.clues or LogClues()
     # A checkpoint can reach S3 well after the error that ended the run. The log's own steps settle more.
-    lag = _SAVE_LAG if phase.log_clues.steps or new.steps else _UPLOAD_LAG
+    lag = _SAVE_LAG if phase.log_clues.steps or (logs.clues and logs.clues.steps) else _UPLOAD_LAG
     # Lines that came late count as progress when they came, and that says nothing of the errors among them.
     elsewhere = (phase.last_progress_at or 0) > (logs_progress_at or 0)
-    return merged(phase.log_clues, new, (phase.last_progress_at or 0) - lag if elsewhere else 0)
+    return merged(phase.log_clues, logs.clues, (phase.last_progress_at or 0) - lag if elsewhere else 0)
 
 
 def _came_back(known: SourceState, reading: Reading, settings: Settings, now: float) -> bool:

@@ -15,6 +15,7 @@ from stallwatch.model.episode import Stage
 from stallwatch.model.evidence import Source
 from stallwatch.model.stop_plan import PAUSED, Refusal, StopPlan, refuse, snoozed
 from stallwatch.model.units import MINUTE
+from stallwatch.rules.fatal_error import hosts_are_seen, hosts_worked_at, standing_error
 from stallwatch.rules.hosts import Load, disk_rose_at
 from stallwatch.rules.learning import latest
 from stallwatch.rules.situation import Situation
@@ -32,6 +33,8 @@ class Proof:
     # The last doubt that only some proofs heed, such as a rising disk.
     doubt_at: float | None
     not_before: float = 0
+    # When the error came that it rests on. Its time runs from then, and `doubt_at` has all the doubt of the log.
+    error_at: float | None = None
     # False while CloudWatch has yet to show all the minutes that it rests on.
     is_seen: bool = True
     needs_warning: bool = True
@@ -137,6 +140,16 @@ def _idle(s: Situation) -> Proof | None:
     return _idle_for(s, s.settings.idle_stop_after) if _is_automatic(s) and s.hosts.load is Load.IDLE else None
 
 
+def _fatal_error(s: Situation) -> Proof | StopPlan | None:
+    """The log shows an error that ends training, nothing has started again since, and no host is visibly working."""
+    if (error := standing_error(s)) is None:
+        return None
+    if not hosts_are_seen(s, error):
+        return refuse(Refusal.NO_METRICS, "not every host has had metrics since the error, so one may be working")
+    doubt_at = latest(error.doubt_at, hosts_worked_at(s, error), _host_doubt(s))
+    return Proof(quiet_for=s.settings.idle_stop_after, doubt_at=doubt_at, error_at=error.at)
+
+
 def _spinning(s: Situation) -> Proof | StopPlan | None:
     """The GPUs are busy at a level that never moves, a log that used to speak is silent, and the user has opted in."""
     if not _is_automatic(s) or s.hosts.load is Load.IDLE:
@@ -160,6 +173,7 @@ PROOFS: tuple[Callable[[Situation], Proof | StopPlan | None], ...] = (
     _own_threshold,
     _account_threshold,
     _idle,
+    _fatal_error,
     _spinning,
 )
 
@@ -197,8 +211,11 @@ def _plan(s: Situation, proof: Proof | StopPlan) -> StopPlan:
     if isinstance(proof, StopPlan):
         return proof
     skipped = (s.phase.of(source).skipped_until for source in s.sources if s.needs(source))
-    start = max(s.phase.quiet_since, latest(s.phase.doubt_at, proof.doubt_at, *skipped) or 0)
-    doubt_at = start if start > s.phase.quiet_since else None
+    beside_log = (known.doubt_at for source, known in s.phase.sources.items() if source is not Source.LOGS)
+    doubts = beside_log if proof.error_at else [s.phase.doubt_at]
+    began_at = max(s.phase.quiet_since, proof.error_at or 0)
+    start = max(began_at, latest(*doubts, proof.doubt_at, *skipped) or 0)
+    doubt_at = start if start > began_at else None
     if doubt_at and s.now < (ceased_at := _doubt_ceases_at(s, doubt_at, proof.quiet_for)):
         why_not = "there are signs of life that might be progress, and a stop waits until they have ceased"
         return refuse(Refusal.IN_DOUBT, why_not, ceased_at)

@@ -44,7 +44,7 @@ class Gatherer:
         job, phase = self.job, state.phase_of(self.job)
         if not job.training or not (self.policy.watched or self.everything):
             return Gathered(Evidence(job=job), cursors)
-        context, moved = self._context(phase.quiet_since), dict(cursors)
+        context, moved = replace(self._context(phase.quiet_since), log_clues=phase.log_clues), dict(cursors)
         readings: dict[Source, Reading] = {}
         for source in progress_sources(job, self.policy):
             if self._worth_reading(source, context, phase):

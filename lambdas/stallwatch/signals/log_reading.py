@@ -11,8 +11,9 @@ from stallwatch.model.clues import LogClues
 from stallwatch.model.evidence import CounterReport, FailureReport, LogReading
 from stallwatch.model.phrases import without_numbers
 from stallwatch.model.units import MINUTE
+from stallwatch.parsers.clues.lines import GradedMessage
 from stallwatch.parsers.clues.merge import merged_directory
-from stallwatch.parsers.clues.scan import GradedMessage, directory_of, scan
+from stallwatch.parsers.clues.scan import directory_of, scan
 from stallwatch.parsers.logs import CounterReading, Failure, Grade, GradedEvent, visible_text
 from stallwatch.parsers.masking import mask_secrets
 from stallwatch.signals.source import ReadContext
@@ -68,7 +69,12 @@ def reading_of(
         lines=tuple(text for text, _ in shown),
         line_rules=tuple(rule for _, rule in shown),
         signed_off=any(_SIGN_OFF.search(text) for text, _ in last[-2:]) if last else None,
-        clues=scan(_messages(context, graded), context.job.gpu_count, keep_lines=context.settings.log_lines > 0),
+        clues=scan(
+            _messages(context, graded),
+            context.job.gpu_count,
+            keep_lines=context.settings.log_lines > 0,
+            known=context.log_clues,
+        ),
     )
 
 
@@ -84,7 +90,11 @@ def with_start_of_log(
 
 
 def _messages(context: ReadContext, graded: Sequence[tuple[LogEvent, GradedEvent]]) -> list[GradedMessage]:
-    return [GradedMessage(min(event.at / 1000, context.now), event.host, event.message, line) for event, line in graded]
+    def message(event: LogEvent, line: GradedEvent) -> GradedMessage:
+        late_at = min(event.arrived_at, context.now) if event.arrived_at > event.at / 1000 else 0
+        return GradedMessage(min(event.at / 1000, context.now), event.host, event.message, line, late_at)
+
+    return [message(event, line) for event, line in graded]
 
 
 def _report(counter: CounterReading, grade: Grade, at: float, arrived_at: float) -> CounterReport:

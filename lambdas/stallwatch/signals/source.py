@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from stallwatch.aws.clients import AWS_ERRORS, Aws, error_code, failure_of
 from stallwatch.config.policy import Policy
 from stallwatch.config.settings import Settings
+from stallwatch.model.clues import NO_CLUES, LogClues
 from stallwatch.model.evidence import Reading, Source
 from stallwatch.model.job import Job
 
@@ -37,6 +38,8 @@ class ReadContext:
     enough_after: float
     # `now` is in the past, and whatever the job logged after it is left unread.
     looks_back: bool = False
+    # What the log had shown up to its cursor.
+    log_clues: LogClues = NO_CLUES
 
     @property
     def settings(self) -> Settings:

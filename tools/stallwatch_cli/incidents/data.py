@@ -6,8 +6,10 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
+from stallwatch.model.frame import Frame
 from stallwatch.model.incident import Incident
 from stallwatch.model.phrases import iso
 from stallwatch_cli.incidents import costs
@@ -53,6 +55,7 @@ _FIELDS: dict[str, Callable[[Incident], Any]] = {
     "hourly_price": lambda each: _rounded(each.hourly_price, 4),
     "spent": lambda each: _rounded(costs.spent(each)),
     "saved_at_most": lambda each: _rounded(costs.saved_at_most(each)),
+    "where": lambda each: each.where and asdict(each.where),
 }
 
 
@@ -105,6 +108,8 @@ def as_csv(report: IncidentReport) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, list):
         value = ", ".join(value)
+    if isinstance(value, dict):
+        value = str(Frame(**value))
     if not isinstance(value, str):
         return value
     text = _FORMULA_AFTER_SEMICOLON.sub(";'", re.sub(r"[\t\n]", " ", printable(value)))

@@ -114,14 +114,14 @@ def _cell(amounts: Amounts) -> str:
 
 
 def _row(incident: Incident) -> dict[str, str]:
-    spent = costs.spent(incident)
+    spent, where = costs.spent(incident), incident.where
     return {
         "Job": f"{incident.job}\nthen {incident.restarted_as}" if incident.restarted_as else incident.job,
         "Found (UTC)": when(incident.found_at).removesuffix(" UTC"),
         "Where": f"{incident.account}\n{incident.region}",
         "Owner": incident.owner or "-",
         "Policy": incident.policy or "-",
-        "Cause": incident.cause,
+        "Cause": f"{incident.cause}\n{where.file.rpartition('/')[2]}:{where.line}" if where else incident.cause,
         "Suspects": ", ".join(incident.suspects) or "-",
         "Outcome": _words(incident.outcome),
         "Stalled": span(costs.stalled_seconds(incident)),

@@ -61,8 +61,9 @@ def _key(clue: Clue) -> Hashable:
     return _kind(clue), clue.stream, clue.printer
 
 
-def merged(known: LogClues, new: LogClues, not_before: float) -> LogClues:
+def merged(known: LogClues, new: LogClues | None, not_before: float) -> LogClues:
     """`not_before` is the moment up to which other sources show that the run got past its errors."""
+    new = new or LogClues(stacks=known.stacks, open_stacks=known.open_stacks, fatal=known.fatal)
     steps = last_steps([*known.steps, *new.steps])
     since = max(passed_before(steps), not_before)
     every = sorted((*known.clues, *new.clues, *new.passed), key=lambda clue: clue.at)
@@ -76,6 +77,9 @@ def merged(known: LogClues, new: LogClues, not_before: float) -> LogClues:
         last_step=new.last_step or known.last_step,
         partial_until=max(known.partial_until, new.partial_until, live.dropped_at),
         directory=merged_directory(known.directory, new.directory),
+        stacks=tuple(stack for stack in new.stacks if stack.at >= since),
+        open_stacks=tuple(each for each in new.open_stacks if each.stack.at >= since),
+        fatal=new.fatal.got_past() if new.fatal.error and new.fatal.error.at < since else new.fatal,
     )
 
 

@@ -37,12 +37,15 @@ _OWN_NAME = re.compile(
 )
 _KNOWN_HOST = re.compile(rf"Permanently added '(algo-\d{{1,4}}),({_IP})'")
 _MPI_HOSTS = re.compile(r"Env Hosts: \[([^\]]{1,16000})\](?:.*?process_per_hosts: (\d{1,4}))?")
+# Ray Train's controller lists every worker.
+_PLACED_RANK = re.compile(rf"- \([^()]{{0,120}}?\bip=({_IP})[^()]{{0,40}}\) world_rank=(\d{{1,6}})")
 _LISTED_RANKS = re.compile(r"'(algo-\d{1,4})': \[(\d{1,6})[\d, ]*?(\d{0,6})\]")
 
 _TASK = r"/job:\w{1,40}/replica:\d{1,4}/task:(\d{1,6})"
 _ACCUSED_RANKS = re.compile(
     rf"\branks? \[?{_RANKS}\]? ?(?:failed to|did not|didn't|never|ha(?:s|ve) not|(?:is|are) missing)"
     rf"|\[{_RANKS}\] finished collective|waiting (?:for|on) ranks? \[?{_RANKS}"
+    rf"|following (?:ranks|workers) to [^\[]{{1,80}}\[{_RANKS}"
     rf"|(?:missing|stalled) ranks?:? ?\[?{_RANKS}|\b(?:process|invoked on) rank (\d{{1,6}})",
     re.I,
 )
@@ -99,7 +102,9 @@ def mpi_ranks_a_host(text: str) -> int:
 
 def ranks_in(text: str, printer: Printer, world_size: int) -> Iterator[tuple[str, int]]:
     """Pairs of a printer and one of its ranks."""
-    if printer.rank is not None:
+    if placed := _PLACED_RANK.search(text):
+        yield _name(placed[1]), int(placed[2])
+    elif printer.rank is not None:
         yield printer.name, printer.rank
     # NCCL numbers ranks within each communicator, so only one that holds them all will do.
     if (nccl := _NCCL_RANK.search(text)) and int(nccl[2]) == world_size:

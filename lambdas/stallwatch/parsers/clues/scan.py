@@ -6,16 +6,17 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from stallwatch.model.clues import Clue, Directory, LastStep, LogClues, Sign, last_steps, passed_before
+from stallwatch.model.clues import NO_CLUES, Clue, Directory, LastStep, LogClues, Sign, last_steps, passed_before
 from stallwatch.model.phrases import without_numbers
 from stallwatch.parsers.clues import names
+from stallwatch.parsers.clues.fatal import FatalReader
 from stallwatch.parsers.clues.frameworks import frameworks_in
+from stallwatch.parsers.clues.lines import LONGEST_LINE, GradedMessage, lines_of, texts_of
 from stallwatch.parsers.clues.merge import ClueSet, add_alias, add_rank
 from stallwatch.parsers.clues.signs import count_in, sign_in
-from stallwatch.parsers.logs import CounterReading, Failure, Grade, GradedEvent
-from stallwatch.parsers.logs.terminal import decode
+from stallwatch.parsers.clues.stacks import StackReader
+from stallwatch.parsers.logs import CounterReading, Failure, Grade
 from stallwatch.parsers.masking import mask_secrets
 
 LINE_WIDTH = 300
@@ -23,31 +24,35 @@ LINE_WIDTH = 300
 _FIRST, _LAST = 6000, 1000
 # Who is who is learned from the first few events of each host in a read, which is enough at start-up.
 _INTRODUCTIONS = 200
-_CRASHES = 40
-_LONGEST_LINE, _MOST_LINES = 2000, 100
+_CRASHES, _FAILURES = 40, 200
 # These introduce nobody and report nothing, and start-up logs are full of them.
 _INSTALLING = ("Requirement already", "Collecting ", "  Downloading ", "Downloading ")
 _MAY_INTRODUCE = re.compile(r"ank|ANK|<std|rocess|task|ip[-=]|pid=|IP|ost|Bootstrap|algo-")
 _DIGITS = re.compile(r"\d+")
 
 
-class GradedMessage(NamedTuple):
-    at: float
-    stream: str
-    message: str
-    graded: GradedEvent
+def scan(events: Sequence[GradedMessage], world_size: int, *, keep_lines: bool, known: LogClues = NO_CLUES) -> LogClues:
+    """`events` are in time order. `world_size` is the number of the job's GPUs.
 
-
-def scan(events: Sequence[GradedMessage], world_size: int, *, keep_lines: bool) -> LogClues:
-    """`events` are in time order. `world_size` is the number of the job's GPUs."""
+    The stacks and the fatal error go on from those that are `known`, and replace them. The rest is only what is new.
+    """
     progress = [event for event in events if event.graded.grade is Grade.PROGRESS]
     steps = last_steps([event.at for event in progress])
     since = passed_before(steps)
     live = [event for event in events if event.at >= since]
+    earlier = [event for event in events if event.at < since and event.graded.grade is not Grade.PROGRESS]
     crashes = [event for event in events if event.at < since and event.graded.failure is Failure.CRASH]
     unseen, live = live[_FIRST:-_LAST], live[:_FIRST] + live[_FIRST:][-_LAST:]
     counters = (event.graded.counter for event in reversed(progress))
     found = _clues(live, keep_lines)
+    stacks, fatal = StackReader(known, keep_names=keep_lines), FatalReader(known.fatal, events)
+    # Not every framework says "error" of a lost GPU.
+    survived = [event for event in earlier if event.graded.failure or "GPU" in event.message or "Xid" in event.message]
+    for event in (*survived[-_FAILURES:], *live):
+        if unseen and event is live[_FIRST]:
+            fatal.note_unread_lines()
+        for line in lines_of(event):
+            fatal.read(line, stacks.read(line, introduced=fatal.has_just_spoken(line.at)))
     return LogClues(
         clues=found.clues,
         passed=_clues(crashes[-_CRASHES:], keep_lines).clues,
@@ -55,6 +60,9 @@ def scan(events: Sequence[GradedMessage], world_size: int, *, keep_lines: bool) 
         last_step=next((_standing(counter).value for counter in counters if counter and counter.carries_loss), ""),
         partial_until=max(found.dropped_at, unseen[-1].at if unseen else 0),
         directory=directory_of([*_introductions(events), *live], world_size),
+        stacks=stacks.closed,
+        open_stacks=stacks.open,
+        fatal=fatal.history,
     )
 
 
@@ -63,7 +71,7 @@ def directory_of(events: Sequence[GradedMessage], world_size: int) -> Directory:
     aliases: dict[str, str] = {}
     relays, ranks_a_host = set[str](), 0
     for event in events:
-        for printer, text in _texts(event) if _MAY_INTRODUCE.search(event.message, 0, _LONGEST_LINE) else ():
+        for printer, text in texts_of(event) if _MAY_INTRODUCE.search(event.message, 0, LONGEST_LINE) else ():
             if printer.is_tagged:
                 relays.add(event.stream)
             for host, rank in names.ranks_in(text, printer, world_size):
@@ -71,7 +79,7 @@ def directory_of(events: Sequence[GradedMessage], world_size: int) -> Directory:
             for name, host in names.aliases_in(text, printer.name):
                 add_alias(aliases, name, host)
             ranks_a_host = names.mpi_ranks_a_host(text) or ranks_a_host
-    said = "\n".join(event.message[-_LONGEST_LINE:] for event in events if not event.message.startswith(_INSTALLING))
+    said = "\n".join(event.message[-LONGEST_LINE:] for event in events if not event.message.startswith(_INSTALLING))
     return Directory(
         ranks=ranks,
         aliases=aliases,
@@ -87,7 +95,7 @@ def _introductions(events: Sequence[GradedMessage]) -> Iterator[GradedMessage]:
     for event in events:
         is_step = event.graded.grade is Grade.PROGRESS
         start = event.message[:12] if event.message.startswith(("[r", "[1,")) else ""
-        key = (event.stream, start if is_step else event.message[:_LONGEST_LINE])
+        key = (event.stream, start if is_step else event.message[:LONGEST_LINE])
         count = counts.get(event.stream, 0)
         wanted = count < _INTRODUCTIONS or (count < 10 * _INTRODUCTIONS and "ank" in event.message)
         if wanted and key not in seen and not event.message.startswith(_INSTALLING):
@@ -101,7 +109,7 @@ def _clues(events: Sequence[GradedMessage], keep_lines: bool) -> ClueSet:
     # A flood is a few lines over and over, with other numbers.
     harmless = set[str]()
     for event in events:
-        for printer, text in _texts(event):
+        for printer, text in texts_of(event):
             if (heading := lists.get(event.stream)) and (item := names.list_item(text)):
                 found.add(replace(heading, accused=(item,)))
             elif (shape := _DIGITS.sub(_keep_short, text)) in harmless:
@@ -134,14 +142,6 @@ def _clue(event: GradedMessage, printer: names.Printer, text: str, sign: Sign) -
         count=count_in(text),
         shape=zlib.crc32(without_numbers(text).encode(errors="replace")),
     )
-
-
-def _texts(event: GradedMessage) -> Iterator[tuple[names.Printer, str]]:
-    for line in decode(event.message).split("\n")[:_MOST_LINES]:
-        for printer, text in names.printers_and_texts(line, event.stream):
-            # An error follows whatever bar was being drawn.
-            if last := text.rstrip().rpartition("\r")[2]:
-                yield printer, last[:_LONGEST_LINE]
 
 
 def _shown(text: str, at: int) -> str:

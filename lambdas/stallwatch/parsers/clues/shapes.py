@@ -12,7 +12,7 @@ KEYWORDS = (  # noqa: SIM905
     "err exception fail fault timeout rank dead died down stuck hang memory space disk kill sig exit return peer"
     " remote nccl nrt_ xid gpu oom unreach route unrespons heartbeat enosp alloc abort train final saved wandb"
     " collective crash what( panick broken device task horovod catastrophic connect fatal missing done finish timed"
-    " enqueued retry closed terminated ecc reset"
+    " enqueued retry closed terminated ecc reset net/ofi"
 ).split()
 # These hold the words of an error and report none: stack frames, source code, settings, advice, counts of zero.
 NO_REPORT = (
@@ -46,6 +46,7 @@ SHAPES = {
     Sign.MISSING: (
         r"failed to pass monitoredBarrier|didn't join collective|\b(?:missing|stalled) ranks?\b",
         r"timed out task names|waiting for remainder of ranks|\branks? \[?\d[\d, ]{0,400}+\]? ?(?:is|are) missing",
+        r"waiting .{0,40}?for (?:the )?following (?:ranks|workers) to (?:join|arriv|reach|enter|call|report)",
         r"waiting (?:for|on) ranks? \[?\d[\d, ]{0,400}+\]? ?(?:to (?:join|arriv|reach|enter)|(?:in|at) )",
         r"\branks? \[?\d[\d, ]{0,400}+\]? ?(?:did not|didn't|never|ha(?:s|ve) not|failed to)"
         r" (?:join|arriv|reach|enter|respond|check)",
@@ -98,6 +99,13 @@ SHAPES = {
     Sign.LINK_DOWN: (
         r"async (?:fatal )?event.{0,60}?(?:port error|catastrophic|fatal)|\b(?:link|port) (?:is |went )?down\b",
         r"\b(?:efa|nic)\b.{0,20}?device .{0,30}?(?:fatal|removed|reset|failed)",
+    ),
+    # Not the plugin's failing to start at all, after which NCCL goes on over sockets.
+    Sign.FABRIC_SETUP: (
+        r"(?<!INFO )NET/OFI .{0,60}?(?:Couldn't|Could not|Unable to|Failed to|Cannot) "
+        r"(?:open|create|allocate|bind|enable|register|insert|get .{0,20}?(?:address|name))",
+        r"(?<!INFO )NET/OFI (?:Creating|Opening|Allocating|Registering) .{0,80}? failed",
+        r"\bfi_(?:av_open|av_insert|cq_open|domain|fabric|endpoint|ep_bind|enable|mr_reg\w*+)\b.{0,40}?(?:fail|error)",
     ),
     Sign.PEER_UNREACHABLE: (
         r"NET/(?:OFI|IB)\b.{0,120}?(?:completed with error|completion .{0,60}?(?:error|status))",

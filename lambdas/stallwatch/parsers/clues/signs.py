@@ -16,7 +16,7 @@ _GROUP = re.compile(r"\[PG (?:ID )?(\d{1,9})(?: PG GUID (\w{1,64}))?")
 
 
 @cache
-def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+def any_of(patterns: Sequence[str]) -> re.Pattern[str]:
     """Compiled on first use, so that starting a function costs no more."""
     return re.compile("|".join(patterns), re.IGNORECASE)
 
@@ -26,21 +26,21 @@ def sign_in(text: str) -> tuple[Sign, int] | None:
     lower = text.lower()
     if not any(word in lower for word in shapes.KEYWORDS):
         return None
-    if guess := _any_of(shapes.GUESSWORK).search(text):
+    if guess := any_of(shapes.GUESSWORK).search(text):
         text = text[: guess.start()]
     for sign, patterns in shapes.SHAPES.items():
-        if found := _any_of(patterns).search(text):
+        if found := any_of(patterns).search(text):
             is_vague = sign in (Sign.EXCEPTION, Sign.EXITED)
-            if _any_of(shapes.NO_REPORT).search(text) or (is_vague and _any_of(shapes.PASSED_ON).search(text)):
+            if any_of(shapes.NO_REPORT).search(text) or (is_vague and any_of(shapes.PASSED_ON).search(text)):
                 return None
             return _kind_of_exception(text) if sign is Sign.EXCEPTION else sign, found.start()
     return None
 
 
 def _kind_of_exception(text: str) -> Sign:
-    if _any_of(shapes.ABOUT_PEERS).search(text):
-        return Sign.TIMEOUT if _any_of(shapes.TIMED_OUT).search(text) else Sign.PEER_LOST
-    return Sign.FAILED_CALL if _any_of(shapes.ABOUT_A_SERVICE).search(text) else Sign.EXCEPTION
+    if any_of(shapes.ABOUT_PEERS).search(text):
+        return Sign.TIMEOUT if any_of(shapes.TIMED_OUT).search(text) else Sign.PEER_LOST
+    return Sign.FAILED_CALL if any_of(shapes.ABOUT_A_SERVICE).search(text) else Sign.EXCEPTION
 
 
 def count_in(text: str) -> CollectiveCount | None:

@@ -5,6 +5,7 @@ from stallwatch.rules.detectors import (
     ceased,
     crash_loop,
     diverged,
+    fatal,
     idle,
     never_progressed,
     outage,
@@ -23,6 +24,7 @@ from stallwatch.rules.detectors import (
 # Where several find a stall, the first gives the reason.
 DETECTORS = (
     threshold.DETECTOR,
+    fatal.DETECTOR,
     idle.DETECTOR,
     spinning.DETECTOR,
     silence.DETECTOR,

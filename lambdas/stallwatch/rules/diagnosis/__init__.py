@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from stallwatch.model.diagnosis import Diagnosis
 from stallwatch.rules.diagnosis import (
@@ -18,6 +19,7 @@ from stallwatch.rules.diagnosis import (
     worker_died,
 )
 from stallwatch.rules.diagnosis.stall import Stall
+from stallwatch.rules.diagnosis.where import where_it_stands
 from stallwatch.rules.situation import Situation
 
 _PLAIN_FAULTS = (
@@ -47,8 +49,10 @@ def diagnose(s: Situation, *, looping: bool) -> Diagnosis:
     """The clues alone can't show that the run is in a crash loop, so the caller says whether it is `looping`."""
     stall = Stall(s)
     if looping:
-        return crash_loop.from_last_round(stall, _first(_PLAIN_FAULTS, stall))
-    return _first(_IN_ORDER, stall) or waiting.from_no_clue(stall)
+        found = crash_loop.from_last_round(stall, _first(_PLAIN_FAULTS, stall))
+    else:
+        found = _first(_IN_ORDER, stall) or waiting.from_no_clue(stall)
+    return replace(found, where=where_it_stands(stall, found))
 
 
 def _first(finders: Iterable[Callable[[Stall], Diagnosis | None]], stall: Stall) -> Diagnosis | None:

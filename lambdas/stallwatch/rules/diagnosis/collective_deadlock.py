@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stallwatch.model.clues import Clue, Framework, Sign
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.diagnosis.host_use import readings
 from stallwatch.rules.diagnosis.odd_load import odd_load
 from stallwatch.rules.diagnosis.stall import Stall
-from stallwatch.rules.diagnosis.suspects import best_suspicion
+from stallwatch.rules.diagnosis.suspects import named_missing, stuck_suspicion
 from stallwatch.rules.hosts import Load
 
 # One GPU can't wait for another.
@@ -22,23 +24,33 @@ def from_echoes(stall: Stall) -> Diagnosis | None:
     # Ranks that time out long after losing a peer were waiting for a dead one.
     if not reports or (lost and stall.s.has_progressed and lost[0].at < reports[0].at - MINUTE):
         return None
+    # Horovod and Ray report a rank as missing while they wait for it to finish a save.
+    missing = named_missing(stall)
+    if missing and stall.working_hosts.issuperset(missing.hosts) and not stall.s.phase.log_clues.fatal.error:
+        return None
     return _diagnosis(stall, reports[0])
 
 
 def from_metrics(stall: Stall) -> Diagnosis | None:
+    if stall.working_hosts:
+        return None
     every = list(stall.use.values())
     if (odd := odd_load(stall)) and all(use.is_polling for host, use in stall.use.items() if host not in odd.hosts):
-        return _diagnosis(stall, None)
+        return _guess(stall)
     pinned = [use for use in every if use.is_pinned]
     most = max((max(readings([*use.before, *use.since], "gpu")) for use in pinned), default=0)
     if not pinned or (len(every) == 1 and most < _SEVERAL_GPUS):
         return None
     waiting = stall.s.hosts.load is Load.SPINNING or len(pinned) >= len(every) / 2
-    return _diagnosis(stall, None) if waiting else None
+    return _guess(stall) if waiting else None
+
+
+def _guess(stall: Stall) -> Diagnosis:
+    return replace(_diagnosis(stall, None), cause_is_guess=True)
 
 
 def _diagnosis(stall: Stall, report: Clue | None) -> Diagnosis:
-    suspicion = best_suspicion(stall)
+    suspicion = stuck_suspicion(stall)
     look = f"Find out what the suspect was doing instead. {_LOOK_FOR}" if suspicion else _LOOK_FOR
     return stall.diagnosis(Cause.COLLECTIVE_DEADLOCK, suspicion, report, look, _make_it_fail(stall))
 

@@ -20,7 +20,8 @@ _ONE_ROUND = 5 * MINUTE
 def from_last_round(stall: Stall, underlying: Diagnosis | None) -> Diagnosis:
     """The run gets past each round's error by starting again, so such errors count here."""
     if underlying:
-        return replace(underlying, cause=Cause.CRASH_LOOP, underlying=underlying.cause, cure=(*underlying.cure, CURE))
+        looping = replace(underlying, cause=Cause.CRASH_LOOP, cause_is_guess=False, cure=(*underlying.cure, CURE))
+        return replace(looping, underlying=underlying.cause)
     known = stall.s.phase.log_clues
     # Every host's launcher reports that its workers exited, so that says nothing.
     errors = [clue for clue in stall.first_errors if clue.sign != Sign.EXITED] or stall.retried_errors

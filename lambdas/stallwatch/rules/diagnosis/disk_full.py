@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stallwatch.model.clues import Sign
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.rules.diagnosis.host_use import readings
@@ -36,4 +38,5 @@ def from_metrics(stall: Stall) -> Diagnosis | None:
     if not full or any(stall.names.printer(error) not in (None, *full) for error in stall.first_errors):
         return None
     error = next(iter(stall.first_errors), None)
-    return stall.diagnosis(Cause.DISK_FULL, stall.single_out(full, "its disk filled up"), error, _CURE)
+    found = stall.diagnosis(Cause.DISK_FULL, stall.guess(full, "its disk filled up"), error, _CURE)
+    return replace(found, cause_is_guess=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from stallwatch.model.clues import RANK, SLOT, Clue, Directory, Framework
 from stallwatch.model.job import Job
+from stallwatch.model.stack import Stack
 
 
 class HostNames:
@@ -30,7 +31,7 @@ class HostNames:
         """The host whose trouble a line tells of, if it is no echo. A launcher reports other hosts' trouble too."""
         return next(filter(None, map(self.host, clue.accused)), None) if clue.accused else self.speaker(clue)
 
-    def speaker(self, clue: Clue) -> str | None:
+    def speaker(self, clue: Clue | Stack) -> str | None:
         """The host that printed a line."""
         if clue.printer:
             return self.host(clue.printer)

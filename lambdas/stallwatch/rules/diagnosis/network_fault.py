@@ -7,11 +7,17 @@ from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.rules.diagnosis.stall import Stall
 from stallwatch.rules.diagnosis.suspects import best_suspicion, by_own_error
 
+_SETUP_CURE = (
+    "NCCL could not set up its EFA connection. Check that the image's libfabric and aws-ofi-nccl suit each other and"
+    " the instance type. FI_LOG_LEVEL=warn makes libfabric say more."
+)
+
 
 def from_own_error(stall: Stall) -> Diagnosis | None:
-    if not (error := stall.own_error(Sign.LINK_DOWN)):
+    if not (error := stall.own_error(Sign.LINK_DOWN, Sign.FABRIC_SETUP)):
         return None
-    return stall.diagnosis(Cause.NETWORK_FAULT, by_own_error(stall, stall.first_errors), error, _cure(stall))
+    cure = _SETUP_CURE if error.sign == Sign.FABRIC_SETUP else _cure(stall)
+    return stall.diagnosis(Cause.NETWORK_FAULT, by_own_error(stall, stall.first_errors), error, cure)
 
 
 def from_echoes(stall: Stall) -> Diagnosis | None:

@@ -24,7 +24,7 @@ def odd_load(stall: Stall) -> Suspicion | None:
     echoed = {stall.names.speaker(clue) for clue in stall.of(*ECHOES)}
     if not odd or (echoed & set(odd) and not echoed - set(odd)):
         return None
-    return stall.single_out(odd, f"its {gauge} use changed unlike the other hosts'")
+    return stall.guess(odd, f"its {gauge} use changed unlike the other hosts'")
 
 
 def _workers(stall: Stall) -> dict[str, HostUse]:

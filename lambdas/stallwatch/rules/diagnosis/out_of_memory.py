@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stallwatch.model.clues import Framework, Sign
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.rules.diagnosis.host_use import HostUse, readings
@@ -31,7 +33,8 @@ def from_metrics(stall: Stall) -> Diagnosis | None:
     killed = stall.own_error(Sign.KILLED, Sign.LOADER_DIED)
     if not full or (stall.first_errors and not (killed and stall.names.printer(killed) in full)):
         return None
-    return stall.diagnosis(Cause.OUT_OF_MEMORY, stall.single_out(full, "its memory filled up"), killed, _HOST_CURE)
+    suspicion = (stall.single_out if killed else stall.guess)(full, "its memory filled up")
+    return replace(stall.diagnosis(Cause.OUT_OF_MEMORY, suspicion, killed, _HOST_CURE), cause_is_guess=not killed)
 
 
 def _filled_up(use: HostUse) -> bool:

@@ -22,11 +22,12 @@ _CERTAIN = (
     Sign.HOST_MEMORY,
     Sign.SHARED_MEMORY,
     Sign.LINK_DOWN,
+    Sign.FABRIC_SETUP,
 )
 # The most telling first. Victims print the later ones too, as they are torn down.
 _OWN = (*_CERTAIN, Sign.CUDA_ERROR, Sign.LOADER_DIED, Sign.KILLED, *VAGUE)
 # The lines of one failure, from the worker and then from its launcher, come within this time.
-_ONE_FAILURE = 90.0
+ONE_FAILURE = 90.0
 # With no step to go by, an error is of this stall if the hosts went still soon after. A collective waits 30 minutes.
 _BEFORE_ONSET, _VAGUELY_BEFORE_ONSET = 35 * MINUTE, 5 * MINUTE
 
@@ -35,6 +36,8 @@ class Suspicion(NamedTuple):
     hosts: tuple[str, ...]
     basis: str
     clue: Clue | None = None
+    # It rests on the hosts' metrics alone.
+    is_guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,9 @@ class Stall:
     def retried_errors(self) -> list[Clue]:
         """Whoever raises the same exception for minutes on end is alive, and trying again."""
         raised = self.of(Sign.EXCEPTION, Sign.FAILED_CALL)
-        if self.exits_repeated_for > 2 * _ONE_FAILURE:
+        if self.exits_repeated_for > 2 * ONE_FAILURE:
             return []  # Each time it was a new process that raised it.
-        return [clue for clue in raised if clue.repeated_at - clue.at > 2 * _ONE_FAILURE or self._is_survived(clue)]
+        return [clue for clue in raised if clue.repeated_at - clue.at > 2 * ONE_FAILURE or self._is_survived(clue)]
 
     @cached_property
     def exits_repeated_for(self) -> float:
@@ -82,6 +85,14 @@ class Stall:
         """What is true of most hosts singles out none."""
         few = tuple(sorted(set(hosts), key=host_number))
         return Suspicion(few, basis, clue) if 0 < len(few) <= max(1, len(self.names.hosts) / 2) else None
+
+    def guess(self, hosts: Iterable[str], basis: str) -> Suspicion | None:
+        found = self.single_out(hosts, basis)
+        return found and found._replace(is_guess=True)
+
+    @cached_property
+    def working_hosts(self) -> set[str]:
+        return {host for host, use in self.use.items() if use.is_working(self.s.settings, self.names.gpus or 1)}
 
     def uses(self, framework: Framework) -> bool:
         """The log knows better than the image's name, as JAX is often installed into another framework's image."""
@@ -101,6 +112,7 @@ class Stall:
             cause=cause,
             suspects=suspicion.hosts if suspicion else (),
             basis=suspicion.basis if suspicion else None,
+            suspects_are_guess=bool(suspicion and suspicion.is_guess),
             line=shown.line if shown else None,
             line_stream=shown.stream if shown else None,
             cure=tuple(filter(None, cure)),
@@ -133,7 +145,7 @@ class Stall:
         host = self.names.printer(clue)
         for echo in self.of(*ECHOES):
             lead, same_host = clue.at - echo.at, self.names.speaker(echo) == host
-            if lead > _ONE_FAILURE or (
+            if lead > ONE_FAILURE or (
                 same_host and clue.sign in VAGUE and lead > (-1 if clue.sign == Sign.EXITED else 0)
             ):
                 return True
@@ -143,6 +155,6 @@ class Stall:
 def most_telling(errors: Sequence[Clue]) -> list[Clue]:
     """A vague error does not hide a plain one, however much earlier it came."""
     plain = [clue for clue in errors if clue.sign not in VAGUE] or errors
-    first = [clue for clue in plain if clue.at <= plain[0].at + _ONE_FAILURE and clue.sign in _OWN]
+    first = [clue for clue in plain if clue.at <= plain[0].at + ONE_FAILURE and clue.sign in _OWN]
     sign = min((clue.sign for clue in first), key=_OWN.index, default=None)
     return [clue for clue in first if clue.sign == sign]

@@ -26,7 +26,15 @@ def best_suspicion(stall: Stall) -> Suspicion | None:
     if said := named_missing(stall) or behind(stall) or stuck(stall):
         return said
     inferred = list(filter(None, (lost_peer(stall), odd_load(stall), silent(stall))))
-    return inferred[0] if inferred and all(each.hosts == inferred[0].hosts for each in inferred) else None
+    if not inferred or any(each.hosts != inferred[0].hosts for each in inferred):
+        return None
+    return inferred[0]._replace(is_guess=all(each.is_guess for each in inferred))
+
+
+def stuck_suspicion(stall: Stall) -> Suspicion | None:
+    """A host that is plainly working is not stuck, even if the others wait for it."""
+    found = best_suspicion(stall)
+    return None if found and stall.working_hosts.intersection(found.hosts) else found
 
 
 def named_missing(stall: Stall) -> Suspicion | None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from stallwatch.model.clues import Sign
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.rules.diagnosis.stall import Stall
-from stallwatch.rules.diagnosis.suspects import best_suspicion
+from stallwatch.rules.diagnosis.suspects import stuck_suspicion
 from stallwatch.rules.hosts import Load
 
 
 def from_no_clue(stall: Stall) -> Diagnosis:
-    s, suspicion = stall.s, best_suspicion(stall)
+    s, suspicion = stall.s, stuck_suspicion(stall)
     echo = next(iter(stall.retried_errors or stall.of(Sign.PEER_LOST, Sign.PEER_UNREACHABLE)), None)
     if stall.retried_errors:
         cure = "The script may be waiting on what failed in that line. Look at the service, and limit any retries."

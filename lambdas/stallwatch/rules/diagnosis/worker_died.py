@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from stallwatch.model.clues import Clue, Framework, Sign
+from stallwatch.model.clues import ECHOES, Clue, Framework, Sign
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.diagnosis.stall import Stall
@@ -48,11 +48,11 @@ def from_ceased_metrics(stall: Stall) -> Diagnosis | None:
         for host, use in stall.use.items()
         if use.ceased and use.last and abs(use.last.at - quiet_since) <= 4 * MINUTE
     ]
-    if not (suspicion := stall.single_out(gone, "its metrics ceased when progress did")):
+    if not (suspicion := stall.guess(gone, "its metrics ceased when progress did")):
         return None
     cure = "The host itself seems to have gone. The run needs other hosts."
     found = stall.diagnosis(Cause.WORKER_DIED, suspicion, next(iter(stall.clues), None), cure)
-    return replace(found, needs_new_hosts=True)
+    return replace(found, needs_new_hosts=True, cause_is_guess=not stall.of(*ECHOES))
 
 
 def _gone(stall: Stall, reports: list[Clue]) -> Diagnosis | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from stallwatch.alerts.cause import cause_lines, host_cells
 from stallwatch.model.diagnosis import Cause, Diagnosis, HostGroup
+from stallwatch.model.frame import Frame
 from stallwatch_cli.history import elapsed
 from stallwatch_cli.render.log_rules import rule_label
 from stallwatch_cli.render.page.elements import joined, tag
@@ -24,7 +25,14 @@ def cause_block(alerts: Sequence[ReplayAction]) -> str:
         return ""
     data = alert.data
     groups = [HostGroup(**group) for group in data["hosts"]]
-    diagnosis = Diagnosis(cause=Cause(data["cause"]), suspects=tuple(data["suspects"]), basis=data["suspects_reason"])
+    diagnosis = Diagnosis(
+        cause=Cause(data["cause"]),
+        suspects=tuple(data["suspects"]),
+        basis=data["suspects_reason"],
+        cause_is_guess=data["cause_is_guess"],
+        suspects_are_guess=data["suspects_are_guess"],
+        where=data["where"] and Frame(**data["where"]),
+    )
     cause, *suspects = cause_lines(diagnosis, sum(len(group.hosts) for group in groups))
     rows = (
         tag("tr", *(tag("td", cell) for cell in host_cells(group)), class_=group.suspect and "suspect")

@@ -1,0 +1,61 @@
+"""An error that ends training. This is stored, so a field keeps its name, meaning and default."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from stallwatch.model.codec import Stored
+
+_MOST_SURVIVED = 32
+
+
+class FatalKind(StrEnum):
+    UNCAUGHT = "uncaught"
+    COLLECTIVE = "collective"
+    DEVICE = "device"
+    RANK_DIED = "rank_died"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FatalError(Stored):
+    # Of its first line.
+    at: float
+    # A FatalKind.
+    kind: str
+    # The hosts that printed it, and digests of its lines without their numbers.
+    streams: tuple[str, ...] = ()
+    shapes: tuple[int, ...] = ()
+    # Each launcher's first report of a death, by its host and shape: when it came, and a digest of its whole text.
+    reports: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    # When it, its stack or an echo of it was last printed.
+    repeated_at: float = 0
+    # When the last line came that was none of those and may be work, and digests of such lines.
+    doubt_at: float | None = None
+    doubts: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FatalHistory(Stored):
+    """The fatal error that stands, if any, and what would make the next one doubtful."""
+
+    error: FatalError | None = None
+    # Digests of the errors that looked fatal, and that the run got past.
+    survived: tuple[int, ...] = ()
+    # When the log last told of a new launch, last said that it goes on, and last said anything else.
+    relaunched_at: float = 0
+    went_on_at: float = 0
+    spoke_at: float = 0
+    runs_trials: bool = False
+    # The script puts "[rankN]: " before its own lines, so that prefix does not show an exception to be uncaught.
+    prefixes_lines: bool = False
+    # When an ordinary line last had that prefix.
+    prefixed_at: float = 0
+
+    def got_past(self, *shapes: int) -> FatalHistory:
+        survived = dict.fromkeys((*self.survived, *shapes, *(self.error.shapes if self.error else ())))
+        return replace(self, error=None, survived=tuple(survived)[-_MOST_SURVIVED:])
+
+
+NO_FATAL_ERRORS = FatalHistory()

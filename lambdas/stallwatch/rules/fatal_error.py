@@ -1,0 +1,99 @@
+"""Whether the fatal error in a job's log still stands, going by the job's other sources and its hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from stallwatch.config.settings import Settings
+from stallwatch.model.clues import ONE_STEP
+from stallwatch.model.evidence import Sample, Source
+from stallwatch.model.fatal import FatalError
+from stallwatch.model.units import MINUTE
+from stallwatch.rules.hosts import LATENESS_ALLOWED, LONGEST_HOLE, metric_delay
+from stallwatch.rules.situation import Situation
+
+# A GPU whose use stays within this many points is not visibly working.
+STEADY_GPU = 2
+# After an error, uploads that were under way finish, and the other ranks run into their next collective.
+SETTLING = 3 * MINUTE
+# Ranks that give up make a host's use fall a few times. Only work changes it more often.
+_MOST_FALLS, _MOST_CHANGES = 4, 7
+_ONE_CORE = 100
+
+Series = Sequence[Sample]
+
+
+def standing_error(s: Situation) -> FatalError | None:
+    """None once anything has progressed or started again, or may have."""
+    clues = s.phase.log_clues
+    if (error := clues.fatal.error) is None or any(step > error.at + ONE_STEP for step in clues.steps):
+        return None
+    elsewhere = (known.last_progress_at or 0 for source, known in s.phase.sources.items() if source is not Source.LOGS)
+    if max(elsewhere, default=0) > error.at + SETTLING:
+        return None
+    # A line that was never read may have told of a relaunch.
+    if (s.phase.of(Source.LOGS).skipped_until or 0) > error.repeated_at:
+        return None
+    since = error.at + (MINUTE / 2 if s.has_progressed else SETTLING)
+    every = ([each for each in series if each.at >= since] for series in (s.evidence.hosts or {}).values())
+    return None if any(_gpus_went_on(series, _gpus(s), s.settings) for series in every) else error
+
+
+def hosts_are_seen(s: Situation, error: FatalError) -> bool:
+    """Every host has reported from the error until now, with its GPUs. Neuron devices never report."""
+    fresh_after = s.now - metric_delay(s.phase.hosts, s.settings) - LATENESS_ALLOWED - MINUTE
+    every = [series for series in (s.evidence.hosts or {}).values() if series]
+    whole = [series for series in every if series[0].at <= error.at + LONGEST_HOLE and series[-1].at >= fresh_after]
+    with_gpus = (group for group in s.job.instances if not group.type.startswith(("ml.trn", "ml.inf")))
+    expected = sum(group.count for group in with_gpus if group.accelerated)
+    return len(whole) >= max(1, s.job.host_count) and sum(series[-1].gpu is not None for series in whole) >= expected
+
+
+def hosts_worked_at(s: Situation, error: FatalError) -> float | None:
+    """When a host was last seen to work, or was not seen at all, after the error had settled."""
+    settled = error.at + SETTLING
+    every = ([each for each in series if each.at >= settled - MINUTE] for series in (s.evidence.hosts or {}).values())
+    return max(filter(None, (_worked_at(series, _gpus(s), s.settings) for series in every)), default=None)
+
+
+def _gpus(s: Situation) -> int:
+    """Nothing says which host of a heterogeneous job is of which type."""
+    return min((group.gpus for group in s.job.instances if group.accelerated), default=1)
+
+
+def _gpus_went_on(series: Series, gpus: int, settings: Settings) -> bool:
+    """They came back from rest, as at a relaunch, or they went on varying."""
+    use = [each.gpu for each in series if each.gpu is not None]
+    came_back = any(now >= max(settings.busy_gpu, 2 * low) for now, low in zip(use, accumulate(use, min), strict=True))
+    changes = sum(
+        abs(after - before) >= STEADY_GPU * gpus for before, after in pairwise(use) if after >= settings.idle_gpu
+    )
+    return came_back or changes > _MOST_CHANGES
+
+
+def _worked_at(series: Series, gpus: int, settings: Settings) -> float | None:
+    worked_at, falls = None, 0
+    low = high = _gauges(series[0]) if series else ()
+    for before, sample in pairwise(series):
+        was, now = _gauges(before), _gauges(sample)
+        low, high = tuple(map(min, low, now)), tuple(map(max, high, now))
+        # Where no GPU reports, cores that poll are steady too, and cores that work are not.
+        spread = STEADY_GPU * gpus if sample.gpu is not None else max(_ONE_CORE, high[0] / 10)
+        allowed = (
+            max(spread, settings.idle_gpu * (high[0] < settings.idle_gpu)),
+            settings.flat_memory,
+            settings.flat_disk,
+        )
+        is_unseen = sample.at - before.at > LONGEST_HOLE + MINUTE
+        moved = [gauge for gauge, most in enumerate(allowed) if high[gauge] - low[gauge] >= most]
+        if moved or is_unseen:
+            falls += 1
+            if is_unseen or falls > _MOST_FALLS or any(now[gauge] > was[gauge] for gauge in moved):
+                worked_at = sample.at + MINUTE
+            low = high = now
+    return worked_at
+
+
+def _gauges(sample: Sample) -> tuple[float, ...]:
+    return sample.cpu if sample.gpu is None else sample.gpu, sample.memory, sample.disk or 0
