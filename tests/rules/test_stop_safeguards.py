@@ -72,8 +72,10 @@ def test_a_warning_from_before_a_sign_of_life_does_not_serve_afterwards():
 
 def test_a_warning_that_was_withdrawn_does_not_serve_when_the_proof_is_back():
     with watchdog(stop=True) as aws:
-        story = Story(aws).train(20).run(14, "idle").run(26, None).run(60, "idle")
-    assert story.kinds == ["stalled", "stop_cancelled", "stalled", "stopped"]
+        story = Story(aws).train(20).run(14, "idle")
+        aws.fail("logs", "ServiceUnavailableException", until=70 * 60)
+        story.run(90, "idle")
+    assert [kind for kind in story.kinds if kind != "blind"] == ["stalled", "stop_cancelled", "stalled", "stopped"]
     assert story.stops[0] >= warnings(story)[1] + COUNTDOWN
 
 

@@ -1,6 +1,13 @@
 #!/usr/bin/env bash
 # Has mutmut break the safety code in hundreds of small ways, and shows each break that the tests beside this file miss.
 # It works on a copy, and installs nothing into .venv. An argument narrows the run, as in: mutants.sh '*outbox*'
+#
+# These survivors are expected, because they change no decision:
+# - the wording or letter case of a reason;
+# - `or 1` for `or 0`, and 1 for 0, where the value is a time that is long past either way;
+# - None for False, and for the time given to `_not_eligible` once the job has ended, when it is not used;
+# - `>=` for `>` at MOST_UNSENT_BYTES, which is one byte of a generous margin.
+# mutmut leaves a module's constants and properties alone.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 python=$root/.venv/bin/python

@@ -15,7 +15,7 @@ from stallwatch.rules import stop_gate
 from stallwatch.rules.findings import STALLED, ClearedBy, Finding
 from stallwatch.rules.hosts import Activity, Load
 from stallwatch.rules.situation import Situation
-from stallwatch.rules.stop_gate import OLDEST_READ, Proof, may_stop, plan_stop
+from stallwatch.rules.stop_gate import Proof, may_stop, plan_stop
 from tests.faults.fleet import fixed_tags, settings
 
 # The defaults of the settings.
@@ -379,7 +379,7 @@ def test_a_stop_that_failed_is_tried_again_no_sooner_than_planned():
     [
         (Source.LOGS, DUE, LAST + IDLE_STOP),
         (Source.MODEL_DIR, DUE, LAST + IDLE_STOP),
-        (Source.MODEL_DIR, 20_000, 20_000 - OLDEST_READ),
+        (Source.MODEL_DIR, 20_000, 20_000 - 600),
         (Source.STATUS, DUE, DUE - 60),
     ],
 )
