@@ -126,6 +126,57 @@ def test_a_rollout_is_made_upgraded_narrowed_and_removed(world, cli, monkeypatch
     cli("rollout", "--remove", "--yes").fails_with("not made by this command")
 
 
+def buckets():
+    return sorted(each["Name"] for each in boto3.client("s3").list_buckets()["Buckets"])
+
+
+def test_a_closed_account_holds_up_neither_an_upgrade_nor_the_removal(world, cli):
+    organization, (closed, other) = world.organization, world.accounts
+    assert world.roll_out("--yes").code == 0
+    organization.closed = {closed}
+    outcome = cli("rollout", "--yes")
+    assert (outcome.code, "Stacks deployed: 2." in outcome.out, f"{closed} is closed" in outcome.out) == (0, True, True)
+    assert cli("rollout", "--remove", "--yes").code == 0
+    assert (organization.definition, buckets()) == (None, [])
+    functions = boto3.client("lambda", **keys_for(world.server, other)).list_functions()["Functions"]
+    assert functions == []
+
+
+def test_an_inoperable_stack_is_named_and_let_go_only_when_its_deletion_has_failed_twice(world, cli):
+    organization, stuck = world.organization, world.accounts[0]
+    assert world.roll_out("--yes").code == 0
+    organization.stuck = {stuck}
+    assert (cli("rollout", "--remove", "--yes").code, len(organization.stacks)) == (1, 2)
+    outcome = cli("rollout", "--remove", "--yes")
+    assert f"{stuck} in eu-west-1: its stack can't be deleted from here, and may still stop jobs" in outcome.words
+    assert "are gone" not in outcome.words
+    assert (outcome.code, organization.definition, buckets()) == (1, None, [])
+
+
+def test_nothing_is_made_without_trusted_access_or_the_central_stack(world, cli):
+    organization = world.organization
+    organization.trusted = False
+    world.roll_out("--yes").fails_with("aws cloudformation activate-organizations-access")
+    organization.trusted = True
+    for account in (ACCOUNT, world.accounts[0]):
+        Path("stallwatch.toml").write_text(f'central_alerts = "{account}/us-west-2"')
+        world.roll_out("--yes").fails_with("stallwatch export --central-for")
+    assert (organization.definition, buckets()) == (None, [])
+    world.server.functions[f"arn:aws:lambda:us-west-2:{account}:function:stallwatch-central"] = print
+    assert world.roll_out("--yes").code == 0
+
+    organization.denied = {"Invoke", "DescribeOrganizationsAccess"}
+    outcome = cli("rollout", "--yes")
+    assert (outcome.code, outcome.err.count("could not be checked")) == (0, 2)
+
+
+def test_the_template_is_taken_from_the_home_region_even_if_no_stack_goes_there(world, cli):
+    for _ in range(2):
+        assert cli("rollout", "--ou", world.unit, "--to-region", "eu-west-1", "--yes").code == 0
+    assert [name[-9:] for name in buckets()] == ["eu-west-1", "us-east-1"]
+    assert (cli("rollout", "--remove", "--yes").code, buckets()) == (0, [])
+
+
 def test_one_view_reads_and_pauses_every_deployment_and_names_those_it_misses(world, cli, monkeypatch):
     (first, second), regions = world.accounts, ("--region", "eu-west-1", "--region", "us-east-1")
     everywhere = ("--role", "Viewer", "--organization", world.organization.id, *regions)

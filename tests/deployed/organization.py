@@ -27,6 +27,11 @@ class Organization(Service):
         self.definition, self.targets, self.stacks, self.operations = None, set(), {}, {}
         # Accounts in which every change fails.
         self.refusing = set()
+        # Accounts that every operation skips, and those in which a deletion fails and leaves the stack inoperable.
+        self.closed, self.stuck = set(), set()
+        self.statuses, self.trusted, self.functions = {}, True, server.functions
+        # What the caller's own policies do not allow.
+        self.denied = set()
 
     def unit(self, parent=None):
         made = self.client.create_organizational_unit(ParentId=parent or self.root, Name=f"unit{next(self.numbers)}")
@@ -47,15 +52,21 @@ class Organization(Service):
         through_http = BaseClient._make_api_call
 
         def call(client, operation, params):
-            if "StackSet" not in operation and "StackInstance" not in operation:
+            of_stack_sets = "StackSet" in operation or "StackInstance" in operation
+            if not (of_stack_sets or operation == "DescribeOrganizationsAccess" or "DryRun" in params.values()):
                 return through_http(client, operation, params)
             validate_parameters(params, client.meta.service_model.operation_model(operation).input_shape)
             try:
-                if self.definition is None and operation != "CreateStackSet":
+                if operation in self.denied:
+                    raise AwsError("AccessDeniedException", "because no identity-based policy allows the action")
+                if of_stack_sets and self.definition is None and operation != "CreateStackSet":
                     raise AwsError("StackSetNotFoundException")
+                if "TemplateURL" in params and f"-{client.meta.region_name}/" not in params["TemplateURL"]:
+                    raise AwsError("ValidationError", "S3 error: The bucket must be addressed using its endpoint")
                 return self.serve(operation, params)
             except AwsError as error:
-                raise client.exceptions.from_code(error.code)({"Error": {"Code": error.code}}, operation) from None
+                response = {"Error": {"Code": error.code, "Message": error.message}}
+                raise client.exceptions.from_code(error.code)(response, operation) from None
 
         with mock.patch.object(BaseClient, "_make_api_call", call), cloudformation_gaps.mended():
             yield self
@@ -65,7 +76,20 @@ class Organization(Service):
         _, bucket, key = urlsplit(self.definition["TemplateURL"]).path.split("/")
         return cloudformation_gaps.code_object(ACCOUNT, "aws", {"S3Bucket": bucket, "S3Key": key}).value.decode()
 
+    def api_invoke(self, params):
+        """Another account's function that does not exist is refused like one that does not admit the caller."""
+        if params["FunctionName"] in self.functions:
+            return {"StatusCode": 204}
+        if f":{ACCOUNT}:" in params["FunctionName"]:
+            raise AwsError("ResourceNotFoundException", "Function not found")
+        raise AwsError("AccessDeniedException", "because no resource-based policy allows the action")
+
+    def api_describe_organizations_access(self, params):
+        return {"Status": "ENABLED" if self.trusted else "DISABLED"}
+
     def api_create_stack_set(self, params):
+        if not self.trusted:
+            raise AwsError("ValidationError", "You must enable organizations access to operate a service managed set")
         assert self.definition is None
         self.definition = params
         return {}
@@ -83,7 +107,11 @@ class Organization(Service):
 
     def api_delete_stack_instances(self, params):
         self.targets -= self._targets(params)
-        return self._operate(self._delete, [place for place in self._places(params) if place in self.stacks])
+        places, chosen = [place for place in self._places(params) if place in self.stacks], params["DeploymentTargets"]
+        if "Accounts" in chosen:
+            assert chosen["AccountFilterType"] == "INTERSECTION"
+            places = [place for place in places if place[0] in chosen["Accounts"]]
+        return self._operate(self._release if params["RetainStacks"] else self._delete, places)
 
     def api_delete_stack_set(self, params):
         if self.stacks:
@@ -103,7 +131,15 @@ class Organization(Service):
         return self._page([{"OrganizationalUnitId": u, "Regions": [r]} for u, r in sorted(self.targets)], params)
 
     def api_list_stack_instances(self, params):
-        listed = [{"Account": a, "Region": r, "OrganizationalUnitId": self.members[a]} for a, r in self.stacks]
+        listed = [
+            {
+                "Account": account,
+                "Region": region,
+                "OrganizationalUnitId": self.members[account],
+                "StackInstanceStatus": {"DetailedStatus": self.statuses.get((account, region), "SUCCEEDED")},
+            }
+            for account, region in self.stacks
+        ]
         return self._page(listed, params)
 
     def _page(self, items, params):
@@ -125,7 +161,12 @@ class Organization(Service):
         results, id = [], str(len(self.operations))
         for account, region in places:
             outcome = {"Status": "FAILED", "StatusReason": "Denied by a policy"}
-            if account not in self.refusing:
+            if account in self.closed and change != self._release:
+                self.statuses[account, region] = "SKIPPED_SUSPENDED_ACCOUNT"
+                outcome = {"Status": "CANCELLED", "StatusReason": "The account is suspended"}
+            elif account in self.stuck and change == self._delete:
+                self.statuses[account, region] = "INOPERABLE"
+            elif account not in self.refusing:
                 change(account, region)
                 outcome = {"Status": "SUCCEEDED"}
             elif change == self._apply:
@@ -141,6 +182,9 @@ class Organization(Service):
             return
         name = self.stacks[account, region] = f"StackSet-{self.definition['StackSetName']}-{uuid.uuid4()}"
         backend.create_stack(name, self.template, {each["ParameterKey"]: each["ParameterValue"] for each in parameters})
+
+    def _release(self, account, region):
+        del self.stacks[account, region]
 
     def _delete(self, account, region):
         if name := self.stacks.pop((account, region)):

@@ -23,6 +23,7 @@ from stallwatch_cli.reach import UNIT_ID, region_names
 from stallwatch_cli.render.paragraphs import paragraph, verbatim, working
 from stallwatch_cli.render.terminal import console, with_progress
 from stallwatch_cli.rollout.code_buckets import CodeBuckets
+from stallwatch_cli.rollout.preconditions import check_central_stack, check_trusted_access
 from stallwatch_cli.rollout.stack_set import StackSet, Target
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ def rollout(
     aws = open_account(profile, region)
     with working("Looking for the stack set"):
         stack_set, buckets = _open(aws, stack)
+        unchecked = list(check_trusted_access(stack_set))
+        unchecked += check_central_stack(aws, settings.central_alerts if settings else "", buckets.organization)
         existing = stack_set.targets()
     where, before = f"the stack set {stack} in {aws.session.region_name}", existing or set()
     units_after = named_units or {target.unit for target in before}
@@ -69,7 +72,7 @@ def rollout(
 
     made = None if settings is None else build_export(settings)
     about = () if settings is None else _about(settings, settings_file)
-    for line in (f"This changes {where}.", *_plan(before, after), *about):
+    for line in (f"This changes {where}.", *_plan(before, after), *about, *unchecked):
         paragraph(console(stderr=True), line)
     if not yes and not agreed("Go ahead?"):
         raise CommandError("nothing was changed")
@@ -124,26 +127,38 @@ def _deploy(
     before = existing or set()
     key = f"template-{hashlib.sha256(made.template).hexdigest()[:16]}.json"
     regions = with_progress(sorted({target.region for target in after}), "Uploading the code")
-    urls = [buckets.fill(region, {**made.archives, key: made.template}, tags) for region in regions]
+    for region in regions:
+        buckets.fill(region, made.archives, tags)
+    # StackSets has been known to refuse a template in another region than its own.
+    url = buckets.fill(buckets.home_region, {key: made.template}, tags)
     with working("Waiting for CloudFormation"):
         # Deleting comes first, since an account can be under both a unit that goes and one that comes.
         stack_set.withdraw(before - after)
-        stack_set.define(f"{urls[0]}/{key}", buckets.stem, tags, exists=existing is not None)
+        stack_set.define(f"{url}/{key}", buckets.stem, tags, exists=existing is not None)
         stack_set.add(after - before)
 
 
 def _finish(stack_set: StackSet, buckets: CodeBuckets, after: set[Target]) -> None:
     out = console()
+    for account in stack_set.closed_accounts:
+        verbatim(out, f"{account} is closed, so its stacks were left as they are.", style="yellow")
+    for account, region in sorted(stack_set.abandoned):
+        cure = "its stack can't be deleted from here, and may still stop jobs. Delete it in that account"
+        verbatim(out, f"{account} in {region}: {cure}", style="red")
     for failure in stack_set.failures:
         verbatim(out, failure, style="red")
     if stack_set.failures:
         raise CommandError(f"failures: {len(stack_set.failures)}. Mend their cause, and run the same command again")
     instances = stack_set.instances()
     in_use = {target.region for target in after} | {each["Region"] for each in instances}
-    for region in set(buckets.regions()) - in_use:
+    for region in set(buckets.regions()) - in_use - ({buckets.home_region} if after else set()):
         buckets.remove(region)
     if after:
-        paragraph(out, f"Stacks deployed: {len(instances)}. An account that joins one of the units gets its own.")
+        deployed = sum(each["Account"] not in stack_set.closed_accounts for each in instances)
+        paragraph(out, f"Stacks deployed: {deployed}. An account that joins one of the units gets its own.")
     else:
         stack_set.delete()
+    if stack_set.abandoned:
+        raise CommandError(f"all else is done. Stacks to delete by hand: {len(stack_set.abandoned)}")
+    if not after:
         paragraph(out, "The stacks, the stack set and the code's buckets are gone.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ POLL_EVERY = 10
 # One account's refusal must not keep the watchdog from the others. CloudFormation then calls the operation a success
 # whatever happened, so each account's result is read.
 _PREFERENCES = {"RegionConcurrencyType": "PARALLEL", "MaxConcurrentPercentage": 100, "FailureTolerancePercentage": 100}
+# CloudFormation lets go of an instance in either state only if it may leave the stack where it is.
+_CLOSED, _INOPERABLE = "SKIPPED_SUSPENDED_ACCOUNT", "INOPERABLE"
 
 
 class Target(NamedTuple):
@@ -26,7 +29,26 @@ class StackSet:
     def __init__(self, aws: Aws, name: str, *, delegated: bool) -> None:
         self._client: Any = aws.session.client("cloudformation")
         self._which = {"StackSetName": name, "CallAs": "DELEGATED_ADMIN" if delegated else "SELF"}
-        self.failures: list[str] = []
+        self._failures: list[tuple[tuple[str, str] | None, str]] = []
+        self._closed: set[str] = set()
+        # The account and region of each stack that was left behind in an account that is still open.
+        self.abandoned: set[tuple[str, str]] = set()
+
+    @property
+    def failures(self) -> list[str]:
+        """Those that another try may mend."""
+        return [
+            f"{place[0]} in {place[1]}: {why}" if place else why
+            for place, why in self._failures
+            if not (place and (place[0] in self._closed or place in self.abandoned))
+        ]
+
+    @property
+    def closed_accounts(self) -> list[str]:
+        return sorted(self._closed)
+
+    def has_trusted_access(self) -> bool:
+        return bool(self._client.describe_organizations_access(CallAs=self._which["CallAs"])["Status"] == "ENABLED")
 
     def targets(self) -> set[Target] | None:
         """None if there is no such stack set."""
@@ -63,8 +85,23 @@ class StackSet:
             self._operate(self._client.create_stack_instances, **batch)
 
     def withdraw(self, targets: set[Target]) -> None:
+        if not targets:
+            return
+        failed_before = {_place(each) for each in self.instances() if _status(each) == _INOPERABLE}
         for batch in _batches(targets):
             self._operate(self._client.delete_stack_instances, **batch, RetainStacks=False)
+        kept: defaultdict[Target, list[str]] = defaultdict(list)
+        for each in self.instances():
+            target = Target(each["OrganizationalUnitId"], each["Region"])
+            hopeless = _status(each) == _INOPERABLE and _place(each) in failed_before
+            if target in targets and (hopeless or _status(each) == _CLOSED):
+                kept[target].append(each["Account"])
+                self.abandoned |= {_place(each)} if hopeless else set()
+        for (unit, region), accounts in kept.items():
+            chosen = {"OrganizationalUnitIds": [unit], "Accounts": accounts, "AccountFilterType": "INTERSECTION"}
+            self._operate(
+                self._client.delete_stack_instances, DeploymentTargets=chosen, Regions=[region], RetainStacks=True
+            )
 
     def instances(self) -> list[dict[str, Any]]:
         return list(self._summaries(self._client.list_stack_instances))
@@ -79,14 +116,15 @@ class StackSet:
             if operation["Status"] not in ("QUEUED", "RUNNING", "STOPPING"):
                 break
             time.sleep(POLL_EVERY)
-        self.failures += [
-            f"{each['Account']} in {each['Region']}: {each.get('StatusReason') or each['Status']}"
+        self._closed |= {each["Account"] for each in self.instances() if _status(each) == _CLOSED}
+        self._failures += [
+            (_place(each), each.get("StatusReason") or each["Status"])
             for each in self._summaries(self._client.list_stack_set_operation_results, **which)
             if each["Status"] != "SUCCEEDED"
         ]
         if operation["Status"] != "SUCCEEDED":
             why = operation.get("StatusReason") or "no reason was given"
-            self.failures.append(f"The operation {which['OperationId']} ended as {operation['Status']}: {why}")
+            self._failures.append((None, f"The operation {which['OperationId']} ended as {operation['Status']}: {why}"))
 
     def _summaries(self, call: Any, **arguments: str) -> Iterator[dict[str, Any]]:
         # botocore has no paginator for the targets.
@@ -96,6 +134,14 @@ class StackSet:
             if not page.get("NextToken"):
                 return
             arguments["NextToken"] = page["NextToken"]
+
+
+def _place(summary: Mapping[str, Any]) -> tuple[str, str]:
+    return summary["Account"], summary["Region"]
+
+
+def _status(instance: Mapping[str, Any]) -> str:
+    return str(instance.get("StackInstanceStatus", {}).get("DetailedStatus") or instance.get("Status"))
 
 
 def _batches(targets: set[Target]) -> Iterator[dict[str, object]]:
