@@ -66,6 +66,6 @@ resource "aws_cloudformation_stack" "this" {
 }
 
 output "outputs" {
-  description = "The stack's outputs, such as the ARN of the alert topic."
+  description = "The stack's outputs, such as TopicArn and Version."
   value       = aws_cloudformation_stack.this.outputs
 }

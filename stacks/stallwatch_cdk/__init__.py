@@ -2,11 +2,10 @@
 
 from importlib.util import find_spec
 
+from stallwatch.client.extras import install_command
+
 if find_spec("aws_cdk") is None:
-    raise ModuleNotFoundError(
-        "The Watchdog construct needs the AWS CDK. Install the cdk extra: pip install '.[cdk]' in a clone",
-        name="aws_cdk",
-    )
+    raise ModuleNotFoundError(f"The Watchdog construct needs the cdk extra: {install_command('cdk')}", name="aws_cdk")
 
 from stallwatch.config.settings import Settings, SettingsError
 from stallwatch_cdk.central import CentralAlerts

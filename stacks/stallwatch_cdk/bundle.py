@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import stallwatch
+from stallwatch.client.extras import install_command
 
 PYTHON = "3.13"
 RUNTIME = lambda_.Runtime.PYTHON_3_13
@@ -122,7 +123,7 @@ def _with_dependencies(names: tuple[str, ...]) -> list[metadata.Distribution]:
         try:
             found[name] = metadata.distribution(name)
         except metadata.PackageNotFoundError:
-            raise BundleError(f"The Lambda bundle needs {name}. Install Stallwatch with its cdk extra") from None
+            raise BundleError(f"The Lambda bundle needs {name}, of the cdk extra: {install_command('cdk')}") from None
         needs = map(Requirement, found[name].requires or ())
         waiting += [need.name for need in needs if not need.marker or need.marker.evaluate(_LAMBDA_MARKERS)]
     return list(found.values())

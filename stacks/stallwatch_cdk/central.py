@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from aws_cdk import Annotations, CfnOutput, Duration, RemovalPolicy, Stack
+from aws_cdk import Annotations, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
@@ -22,6 +22,7 @@ from stallwatch_cdk.bundle import Bundle
 from stallwatch_cdk.function import Handler
 from stallwatch_cdk.governance import govern
 from stallwatch_cdk.monitoring import CentralMonitoring
+from stallwatch_cdk.outputs import add_outputs
 from stallwatch_cdk.permissions import AlertPermissions
 from stallwatch_cdk.topics import Topics
 from stallwatch_cdk.warnings import warnings_about
@@ -56,9 +57,7 @@ class CentralAlerts(Construct):
         self._listen(name, organization, relay)
         CentralMonitoring(self, "Monitoring", name=name, relay=relay, topics=self._topics.for_alarms)
         govern(self, settings)
-        CfnOutput(self, "TopicArn", description="Stallwatch alert topic", value=self.topic.topic_arn)
-        if recipients := self._topics.recipients:
-            CfnOutput(self, "RecipientsTopicArn", description="Stallwatch recipients topic", value=recipients.topic_arn)
+        add_outputs(self, self.topic, self._topics.recipients)
 
     @property
     def topic(self) -> sns.ITopic:

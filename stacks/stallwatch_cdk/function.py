@@ -33,7 +33,6 @@ class Handler(Construct):
         allowed: list[Allow],
         timeout: int,
         memory: int,
-        recursive_loop: lambda_.RecursiveLoop | None = None,
         function_name: str | None = None,
     ) -> None:
         super().__init__(scope, id)
@@ -56,7 +55,6 @@ class Handler(Construct):
             log_group=self.logs,
             timeout=Duration.seconds(timeout),
             memory_size=memory,
-            recursive_loop=recursive_loop,
         )
         reason = "The bundle's bytecode and tests are tied to this runtime, which AWS supports until June 2029."
         Validations.of(self.function).acknowledge(Acknowledgment(id="AwsSolutions-L1", reason=reason))

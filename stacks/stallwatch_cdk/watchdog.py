@@ -25,7 +25,9 @@ from stallwatch_cdk.bundle import PYTHON, Bundle
 from stallwatch_cdk.central import forward_alarms
 from stallwatch_cdk.function import Handler
 from stallwatch_cdk.governance import govern
+from stallwatch_cdk.loop_detection import allow_loops
 from stallwatch_cdk.monitoring import Monitoring
+from stallwatch_cdk.outputs import add_outputs
 from stallwatch_cdk.permissions import Allow, Permissions
 from stallwatch_cdk.topics import Topics
 from stallwatch_cdk.warnings import warnings_about
@@ -87,9 +89,7 @@ class Watchdog(Construct):
         CfnOutput(
             self, "CheckFunction", description=deployment.CHECK_FUNCTION_OUTPUT, value=check.function.function_name
         )
-        CfnOutput(self, "TopicArn", description="Stallwatch alert topic", value=self.topic.topic_arn)
-        if recipients := self.recipients_topic:
-            CfnOutput(self, "RecipientsTopicArn", description="Stallwatch recipients topic", value=recipients.topic_arn)
+        add_outputs(self, self.topic, self.recipients_topic)
         if dashboard := monitoring.dashboard:
             CfnOutput(self, "DashboardName", description="Stallwatch dashboard", value=dashboard.dashboard_name)
 
@@ -163,7 +163,7 @@ class Watchdog(Construct):
             message = f"With python{PYTHON} on the path, the bundle would be precompiled and cold starts shorter."
             Annotations.of(self).add_info(message)
         handler = partial(Handler, self, code=bundle.code(), environment=deployed.environment())
-        check_allowed = allowed.check()
+        check_allowed, chained = allowed.check(), []
         if settings.has_restart_function:
             restart = handler(
                 "Restart",
@@ -171,12 +171,11 @@ class Watchdog(Construct):
                 allowed=allowed.restart(),
                 timeout=deployment.RESTART_TIMEOUT,
                 memory=256,
-                # It is called from a long chain of checks, which Lambda could take for a runaway loop.
-                recursive_loop=lambda_.RecursiveLoop.ALLOW,
             ).function
+            chained.append(restart)
             deployed = replace(deployed, restart_function=restart.function_arn)
             check_allowed.append(Allow(["lambda:InvokeFunction"], [restart.function_arn]))
-        return (
+        track, tick, check = (
             handler(
                 "Track",
                 description="starts watching a training job when its state changes",
@@ -198,10 +197,11 @@ class Watchdog(Construct):
                 allowed=check_allowed,
                 timeout=deployment.CHECK_TIMEOUT,
                 memory=512,
-                # A check queues the next one, and Lambda would cut that chain as a runaway loop.
-                recursive_loop=lambda_.RecursiveLoop.ALLOW,
             ),
         )
+        # A check queues the next one, and a restart is called from that chain.
+        allow_loops(self, check.function, *chained)
+        return track, tick, check
 
     def _trigger(
         self, track: lambda_.Function, tick: lambda_.Function, check: lambda_.Function, settings: Settings

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from stallwatch import Settings
+from stallwatch_cdk.permissions import ABOUT_PHONES_THROUGH_SNS
 from stallwatch_cli.checkups import CHECKUPS
 from stallwatch_cli.main import app
 from stallwatch_sandbox import Sandbox
@@ -60,6 +61,10 @@ def test_the_examples_run_and_need_just_the_listed_permissions(world, cli):
     )
     listed = {command: quoted(actions) for commands, actions in rows for command in quoted(commands)}
     assert used == {name: each | (set() if name == "snooze" else quoted(finding[1])) for name, each in listed.items()}
+
+
+def test_what_sns_asks_on_the_callers_behalf_is_listed_too():
+    assert set(ABOUT_PHONES_THROUGH_SNS) <= quoted(COMMANDS.split("## Permissions")[1])
 
 
 def test_the_troubleshooting_examples_run(world, cli):

@@ -219,3 +219,20 @@ def test_a_running_job_without_a_row_is_named(world, faults, train):
     [key] = [key for key in world.dynamodb.items if key.startswith("run#lost")]
     world.dynamodb.api_delete_item({"TableName": world.deployment.table, "Key": {"id": {"S": key}}})
     assert [(each["check"], each["job"]) for each in faults()] == [("unwatched_jobs", "lost")]
+
+
+def test_a_policy_that_applies_to_no_recent_job_or_cannot_match_is_named(faults, train):
+    matches = {"ended": "old-*", "running": "new-*", "hidden": "new-a*", "unused": "other-*", "impossible": "a_b"}
+    policies = [{"name": name, "match": {"job_names": glob}} for name, glob in matches.items()]
+    with Sandbox(Settings(email=EMAIL, policies=policies)) as world:
+        world.run_for(5)
+        assert ["impossible" in each["detail"] for each in faults()] == [True]
+        old, _ = train(world, "old-a"), train(world, "new-a")
+        world.run_for(300)
+        old.set_status("Completed")
+        world.run_for(1200)
+        assert [each["detail"] for each in faults()[1:]] == [
+            "The policy hidden matches only jobs that an earlier one takes. Jobs tried: 2.",
+            "The policy unused has matched no recent job. Jobs tried: 2.",
+            "The policy impossible has matched no recent job. Jobs tried: 2.",
+        ]

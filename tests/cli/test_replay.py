@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from stallwatch.client.extras import install_command
 from stallwatch_cli.main import main
 
 PAGE = (Path(__file__).parents[2] / "docs/timelines.md").read_text(encoding="utf-8")
@@ -110,7 +111,7 @@ def test_without_the_extra_a_command_says_what_to_install(arguments):
     script = f"{hide}; from stallwatch_cli.main import main; raise SystemExit(main())"
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=False)
     expected = f"stallwatch: {arguments[0]} needs the sandbox extra: "
-    expected += "install Stallwatch again with it, as in pip install '.[sandbox]'\n"
+    expected += f"{install_command('sandbox')}\n"
     assert (done.returncode, done.stderr) == (1, expected)
 
 

@@ -8,12 +8,15 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
+from aws_cdk import App
 from cfnlint.api import ManualArgs, lint
 from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
+from stallwatch.config.version import VERSION, VERSION_OUTPUT
 from stallwatch_cdk import export
+from stallwatch_cdk.stack import add_stack
 from stallwatch_sandbox import Sandbox
-from tests.stacks.synth import EVERYTHING, of_type, template
+from tests.stacks.synth import EVERYTHING, functions, of_type, render, template
 
 GOVERNED = replace(
     EVERYTHING, dashboard=False, permissions_boundary="org/Limit", resource_tags="team=ml, cost centre=42"
@@ -90,3 +93,25 @@ def test_with_no_dashboard_an_idle_stack_publishes_one_metric_and_each_alarm_sti
     assert published() == {each["MetricName"] for each in [*alarms, *queries] if each.get("Namespace") == "Stallwatch"}
     # Zeros are left out, so only the heartbeat's alarm may take a gap for a fault.
     assert [each["MetricName"] for each in alarms if each["TreatMissingData"] != "notBreaching"] == ["Heartbeat"]
+
+
+def test_each_output_has_a_plain_name_beside_the_one_it_was_released_with(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    alone = render(add_stack(App(context={"aws:cdk:bundling-stacks": []}), tmp_path / "empty.toml"))
+    for outputs in (json.loads(exported().template)["Outputs"], alone["Outputs"]):
+        assert outputs["TopicArn"]["Value"] == outputs["WatchdogTopicArn488A4DA5"]["Value"]
+        assert outputs["Version"]["Value"] == VERSION
+        assert {"CheckFunction", "RecipientsTopicArn"} <= outputs.keys()
+        descriptions = [each.get("Description") for each in outputs.values()]
+        assert (descriptions.count("Stallwatch check function"), descriptions.count(VERSION_OUTPUT)) == (1, 1)
+
+
+def test_a_chain_of_checks_is_allowed_wherever_lambda_has_the_setting():
+    whole = json.loads(exported().template)
+    for name in ("check", "restart"):
+        condition, there, elsewhere = functions(whole)[name]["RecursiveLoop"]["Fn::If"]
+        assert (there, elsewhere) == ({"Ref": "AWS::NoValue"}, "Allow")
+        assert whole["Conditions"][condition]["Fn::Or"] == [
+            {"Fn::Equals": [{"Ref": "AWS::Region"}, region]}
+            for region in ("us-gov-east-1", "us-gov-west-1", "mx-central-1", "ap-southeast-6")
+        ]

@@ -59,7 +59,6 @@ def test_functions_are_arm_with_no_vpc_or_reserved_concurrency():
         assert (each["Runtime"], each["Architectures"]) == ("python3.13", ["arm64"])
         assert not {"VpcConfig", "ReservedConcurrentExecutions", "FunctionName"} & set(each)
         assert Settings().updated(json.loads(each["Environment"]["Variables"]["STALLWATCH_SETTINGS"])) == EVERYTHING
-    assert found["check"]["RecursiveLoop"] == "Allow"
     [mapping] = of_type(template(EVERYTHING), "Lambda::EventSourceMapping").values()
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
     assert mapping["ScalingConfig"] == {"MaximumConcurrency": 5}

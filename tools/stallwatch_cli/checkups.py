@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterator
 
 from stallwatch.client.stored import blindness, last_decision, late_by
+from stallwatch.config.version import VERSION
 from stallwatch.model.job import name_of_run
 from stallwatch.model.phrases import sentence, span, when
 from stallwatch.rules.detectors.bad_settings import BAD_SETTINGS
 from stallwatch.store.controls import paused_since
 from stallwatch.watch.discovery import EVERY, discovery_state
 from stallwatch_cli.checkup import CheckupResult, CheckupState, CheckupTarget
+from stallwatch_cli.policy_checkups import policies
 from stallwatch_cli.recipient_checkups import recipients, sms_sandbox
 from stallwatch_cli.unwatched import unwatched_jobs
+
+
+def version(target: CheckupTarget) -> Iterator[CheckupResult]:
+    def numbers(release: str | None) -> list[int]:
+        return [int(each) for each in re.findall(r"\d+", release or "")]
+
+    deployed = target.resources.version
+    if deployed == VERSION:
+        yield CheckupResult(CheckupState.OK, f"The deployment and this command are both version {VERSION}.")
+        return
+    detail = f"The deployment is {target.resources.version_in_words}, and this command is version {VERSION}."
+    cure = "Upgrade the command" if numbers(deployed) > numbers(VERSION) else "Deploy again"
+    yield CheckupResult(CheckupState.WARNING, detail, f"{cure}, or explain may not say what the watchdog will do.")
 
 
 def heartbeat(target: CheckupTarget) -> Iterator[CheckupResult]:
@@ -116,6 +132,7 @@ def jobs(target: CheckupTarget) -> Iterator[CheckupResult]:
 
 # The names are part of `doctor --json`.
 CHECKUPS: dict[str, Callable[[CheckupTarget], Iterator[CheckupResult]]] = {
+    "version": version,
     "recipients": recipients,
     "sms_sandbox": sms_sandbox,
     "heartbeat": heartbeat,
@@ -123,6 +140,7 @@ CHECKUPS: dict[str, Callable[[CheckupTarget], Iterator[CheckupResult]]] = {
     "late_checks": late_checks,
     "unsent_alerts": unsent_alerts,
     "stops": stops,
+    "policies": policies,
     "jobs": jobs,
     "unwatched_jobs": unwatched_jobs,
 }

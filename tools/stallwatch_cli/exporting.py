@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from stallwatch.client.extras import install_command
 from stallwatch.config.settings import Settings
 from stallwatch_cli.errors import CommandError
 from stallwatch_cli.render.paragraphs import working
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def build_export(settings: Settings, central_for: str | None = None) -> Export:
     """The watchdog or, given an organization's id, its central alert stack."""
     if not all(map(find_spec, ("aws_cdk", "aws_lambda_powertools", "packaging"))):
-        raise CommandError("building the template needs the cdk extra, as in pip install '.[cdk]'")
+        raise CommandError(f"building the template needs the cdk extra: {install_command('cdk')}")
     if not shutil.which("node"):
         raise CommandError("building the template needs Node.js, on which the CDK's library runs; install it")
     with working("Building the template and the code"):

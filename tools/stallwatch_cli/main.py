@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ import typer
 from stallwatch.aws.clients import AWS_ERRORS
 from stallwatch.client.errors import StallwatchError
 from stallwatch.config.settings import SettingsError
+from stallwatch.config.version import VERSION
 from stallwatch.store.table import NewerFormat
 from stallwatch_cli.account import aws_failure
 from stallwatch_cli.commands.backtest import backtest
@@ -63,7 +63,7 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print("stallwatch", metadata.version("stallwatch"))
+        print("stallwatch", VERSION)
         raise typer.Exit
 
 

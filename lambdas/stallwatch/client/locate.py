@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from botocore.config import Config
@@ -14,6 +14,7 @@ from stallwatch.client.errors import NoSuchJob, NotDeployed, NotFoundByName, Sta
 from stallwatch.config.deployment import CHECK_FUNCTION_OUTPUT, Deployment
 from stallwatch.config.packed_policies import PoliciesMissing
 from stallwatch.config.settings import SettingsError
+from stallwatch.config.version import VERSION_OUTPUT
 from stallwatch.model.evidence import ReadFailure
 from stallwatch.model.job import Job
 from stallwatch.signals.status import describe, read_job
@@ -31,6 +32,12 @@ class Installation(StackResources):
     check_log_group: str
     # Reached by assuming a role, so the session's profile leads to another account.
     by_role: bool = False
+    # None for a release from before 0.2.0.
+    version: str | None = None
+
+    @property
+    def version_in_words(self) -> str:
+        return f"version {self.version}" if self.version else "older than 0.2.0"
 
 
 def find_installation(aws: Aws, stack: str = DEFAULT_STACK) -> Installation:
@@ -47,7 +54,7 @@ def find_installation(aws: Aws, stack: str = DEFAULT_STACK) -> Installation:
         trouble = f"has no watchdog {construct!r}" if construct else f"holds {len(found)} watchdogs"
         names = ", ".join(sorted(each.deployment.name for each in found))
         raise StallwatchError(f"the stack {stack_name} {trouble}; give one of these as the stack: {names}")
-    return chosen[0]
+    return replace(chosen[0], version=next(iter(_outputs(described, VERSION_OUTPUT)), None))
 
 
 def find_job(aws: Aws, name: str) -> Job:
@@ -96,8 +103,11 @@ def restarted_as(aws: Aws, job: Job) -> str | None:
 
 
 def _check_functions(stack: Any) -> list[str]:
-    outputs = stack.get("Outputs", [])
-    return [output["OutputValue"] for output in outputs if output.get("Description") == CHECK_FUNCTION_OUTPUT]
+    return _outputs(stack, CHECK_FUNCTION_OUTPUT)
+
+
+def _outputs(stack: Any, description: str) -> list[str]:
+    return [output["OutputValue"] for output in stack.get("Outputs", []) if output.get("Description") == description]
 
 
 def _holds_none(stack: Any) -> str:

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from stallwatch.aws.clients import AWS_ERRORS
 from stallwatch.client.locate import DEFAULT_STACK, Installation, find_installation
+from stallwatch.config.version import VERSION
 from stallwatch.model.phrases import sentence
 from stallwatch_cli import options
 from stallwatch_cli.account import aws_failure
@@ -40,6 +41,7 @@ Checkup = Callable[[CheckupTarget], Iterator[CheckupResult]]
 class _Health:
     deployment: str
     region: str
+    version: str | None
     results: Mapping[str, Sequence[CheckupResult]]
 
     @property
@@ -50,7 +52,8 @@ class _Health:
     def as_json(self) -> dict[str, object]:
         checks = [{"check": check, **asdict(each)} for check, found in self.results.items() for each in found]
         where = {"deployment": self.deployment, "region": self.region}
-        return {"version": JSON_VERSION, **where, "ok": not self.faults, "checks": checks}
+        versions = {"deployment_version": self.version, "command_version": VERSION}
+        return {"version": JSON_VERSION, **where, **versions, "ok": not self.faults, "checks": checks}
 
 
 def doctor(
@@ -101,7 +104,7 @@ def _check_everywhere(reach: Reach, stack: str, checkups: Mapping[str, Checkup],
 def _check(resources: Installation, checkups: Mapping[str, Checkup], names: Iterable[str]) -> _Health:
     target = CheckupTarget(resources)
     results = {name: _examine(checkups[name], target) for name in names}
-    return _Health(resources.deployment.name, resources.aws.session.region_name, results)
+    return _Health(resources.deployment.name, resources.aws.session.region_name, resources.version, results)
 
 
 def _conclude(out: Console, faults: int) -> None:

@@ -9,7 +9,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -18,6 +17,7 @@ from stallwatch.aws.clients import AWS_ERRORS
 from stallwatch.aws.prices import look_up_price
 from stallwatch.client.errors import StallwatchError
 from stallwatch.client.locate import DEFAULT_STACK, find_installation
+from stallwatch.config.version import VERSION
 from stallwatch.model.phrases import sentence, span
 from stallwatch.model.units import HOUR
 from stallwatch.store.resources import StackResources
@@ -154,7 +154,7 @@ def _report(resources: StackResources, seen: Observations, left: Sequence[Leftov
     results = {name: judge(seen, resources.settings) for name, judge in ASSUMPTIONS.items()}
     details = {name: redacted(sentence(each.detail.rstrip("."))) for name, each in results.items()}
     ok = not left and all(each.ok for each in results.values())
-    release, region, plan = metadata.version("stallwatch"), resources.aws.session.region_name, seen.plan
+    release, region, plan = VERSION, resources.aws.session.region_name, seen.plan
     if as_json:
         about = {"release": release, "region": region, "job": redacted(plan.job), "instance_type": plan.instance_type}
         assumptions = [

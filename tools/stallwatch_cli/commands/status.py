@@ -14,7 +14,7 @@ from rich.text import Text
 
 from stallwatch.client.errors import NoSuchJob
 from stallwatch.client.follow import POLL_EVERY, follow, read_all_statuses, read_status
-from stallwatch.client.locate import DEFAULT_STACK, find_installation
+from stallwatch.client.locate import DEFAULT_STACK, Installation, find_installation
 from stallwatch.client.status import ERROR, IN_PROGRESS, ISSUES_FOUND, JobStatus
 from stallwatch.model.phrases import iso, sentence, span, when
 from stallwatch.rules.decision import Verdict
@@ -62,12 +62,18 @@ def status(
         found = _read(resources, job)
     if as_json:
         for each in found:
-            print_json(_as_json(each))
-    elif job is None:
-        _print_all(console(), found)
-    else:
-        _print_one(console(), found[0])
+            print_json(_as_json(each, resources))
+        return 0
+    _print(console(), resources, found, one=job is not None)
     return 0
+
+
+def _print(out: Console, resources: Installation, statuses: Sequence[JobStatus], *, one: bool) -> None:
+    if one:
+        _print_one(out, statuses[0])
+    else:
+        _print_all(out, statuses)
+    verbatim(out, f"The deployment is {resources.version_in_words}.", style="dim")
 
 
 def _read(resources: StackResources, job: str | None) -> list[JobStatus]:
@@ -75,24 +81,21 @@ def _read(resources: StackResources, job: str | None) -> list[JobStatus]:
 
 
 def _show_everywhere(reach: Reach, stack: str, job: str | None, as_json: bool) -> None:
-    def read(resources: StackResources) -> list[JobStatus]:
+    def read(resources: Installation) -> tuple[Installation, list[JobStatus]]:
         try:
-            return _read(resources, job)
+            return resources, _read(resources, job)
         except NoSuchJob:
-            return []
+            return resources, []
 
     seen, out = survey(reach, stack, "Reading the jobs", read), console()
-    busy = sorted((pair for pair in seen.found.items() if pair[1]), key=lambda pair: _urgency(pair[1][0]))
-    for place, statuses in busy:
+    busy = [(place, resources, statuses) for place, (resources, statuses) in seen.found.items() if statuses]
+    for place, resources, statuses in sorted(busy, key=lambda each: _urgency(each[2][0])):
         if as_json:
             for each in statuses:
-                print_json({**_as_json(each), **place.as_json()})
+                print_json({**_as_json(each, resources), **place.as_json()})
             continue
         verbatim(out, str(place), style="bold underline")
-        if job is None:
-            _print_all(out, statuses)
-        else:
-            _print_one(out, statuses[0])
+        _print(out, resources, statuses, one=job is not None)
         out.print()
     if not as_json and job is None:
         paragraph(out, f"Deployments reached: {len(seen.found)}. With running jobs: {len(busy)}.")
@@ -101,11 +104,11 @@ def _show_everywhere(reach: Reach, stack: str, job: str | None, as_json: bool) -
         raise CommandError(f"there is no training job {job.strip()} at any of the deployments")
 
 
-def _watch(resources: StackResources, job: str, as_json: bool, follow_restarts: bool) -> int:
+def _watch(resources: Installation, job: str, as_json: bool, follow_restarts: bool) -> int:
     out = console()
     for latest in follow(resources, job, POLL_EVERY, follow_restarts):
         if as_json:
-            print_json(_as_json(latest))
+            print_json(_as_json(latest, resources))
         else:
             label = f"{when(time.time())[5:]}  {latest.rule_status}"
             step = [f"Last step: {latest.last_step}."] if latest.last_step else []
@@ -116,10 +119,10 @@ def _watch(resources: StackResources, job: str, as_json: bool, follow_restarts: 
     return ENDED_STALLED if latest.rule_status == ISSUES_FOUND else ENDED_OTHERWISE
 
 
-def _as_json(status: JobStatus) -> dict[str, object]:
+def _as_json(status: JobStatus, resources: Installation) -> dict[str, object]:
     fields = asdict(status)
     times = {name: iso(value.timestamp()) for name, value in fields.items() if isinstance(value, datetime)}
-    return {"version": JSON_VERSION, **fields, **times}
+    return {"version": JSON_VERSION, **fields, **times, "deployment_version": resources.version}
 
 
 def _urgency(status: JobStatus) -> tuple[bool, bool, bool, str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from stallwatch.config.deployment import Deployment
 from stallwatch.config.packed_policies import for_template, pack
+from stallwatch.config.version import VERSION, VERSION_OUTPUT
 from stallwatch_sandbox.services.base import AwsError, Json, Service, clone
 
 
@@ -44,6 +45,7 @@ class CloudFormation(Service):
         outputs = self.stacks.setdefault(deployment.stack, new)["Outputs"]
         key = f"CheckFunction{len(outputs)}"
         outputs.append({"OutputKey": key, "OutputValue": function, "Description": "Stallwatch check function"})
+        outputs.append({"OutputKey": f"Version{len(outputs)}", "OutputValue": VERSION, "Description": VERSION_OUTPUT})
         if deployment.settings.policies:
             resources = self.templates.setdefault(deployment.stack, {"Resources": {}})["Resources"]
             resources[key] = {"Metadata": {"Policies": for_template(pack(deployment.settings))}}
