@@ -64,6 +64,12 @@ def test_false_stops_come_first_and_save_nothing(cli, train):
     assert jobs["resumes"]["later_progress"] == {"logs": HOUR, "tensorboard": HOUR}
     assert (jobs["completes"]["later_progress"], jobs["completes"]["later_completed"]) == ({}, True)
     assert ["overwrote" in str(jobs[name]["remarks"]) for name in ("completes", "resumes")] == [True, False]
+    assert [jobs[name]["expect"] for name in ("resumes", "completes", "hung")] == [
+        "stallwatch expect resumes 45m",
+        "stallwatch expect completes 1h15m",
+        None,
+    ]
+    assert "stallwatch expect resumes 45m" in Path("page.html").read_text("utf-8")
     assert jobs["resumes"]["saved_usd"] == jobs["completes"]["saved_instance_hours"] == 0
     # 30 idle minutes from the last step, and the two that CloudWatch may take to show them.
     assert jobs["hung"]["stop_at"] == 900 + 32 * 60

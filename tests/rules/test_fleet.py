@@ -107,3 +107,38 @@ def test_the_hold_of_an_outage_ends():
 )
 def test_a_familys_name_leaves_out_only_the_generated_suffix(one, other, same):
     assert (base_name(one) == base_name(other)) == same
+
+
+def silent_run(aws, night, minutes, *, then_steps=0, ending="Stopped"):
+    """Returns how many minutes into the run each of its `blind` alerts came."""
+    story = Story(aws, f"tune-2026-03-0{night}-01-00-00-123")
+    began = story.now
+    story.run(minutes, "one core").train(then_steps)
+    story.job.set_status(ending)
+    aws.run_for(120)
+    return [round(minute - began) for kind, minute in story.alerts if kind == "blind"]
+
+
+@pytest.mark.parametrize(
+    ("first", "blind"),
+    [
+        pytest.param({"minutes": 70}, [60], id="the first run hung too"),
+        pytest.param({"minutes": 80, "then_steps": 15}, [121], id="it began after a long build"),
+        pytest.param({"minutes": 101, "ending": "Completed"}, [150], id="it completed in silence"),
+        pytest.param({"minutes": 141, "ending": "Completed"}, [], id="it was quieter than this one"),
+    ],
+)
+def test_a_rerun_that_is_quieter_than_its_family_has_shown_to_be_healthy_is_reported(first, blind):
+    with watchdog() as aws:
+        assert silent_run(aws, 1, **first) == [60]
+        assert silent_run(aws, 2, 180) == blind
+
+
+def test_a_silent_sibling_is_reported_once_the_run_that_was_told_of_is_gone():
+    with watchdog() as aws:
+        runs = [Story(aws, f"sweep-2026-03-02-09-00-0{n}-123") for n in range(3)]
+        run_together(100, dict.fromkeys(runs, "one core"))
+        (told,) = (story for story in runs if story.kinds)
+        told.job.set_status("Stopped")
+        run_together(100, dict.fromkeys(runs, "one core"))
+    assert [(message.kind, round(message.t / 60)) for message in aws.messages] == [("blind", 60), ("blind", 120)]

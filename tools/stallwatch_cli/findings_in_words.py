@@ -37,6 +37,8 @@ def findings_of(decision: Decision) -> Iterator[ShownFinding]:
 
 def known_pauses(s: Situation) -> Iterator[str]:
     state = s.state
+    if state.expected_pause:
+        yield f"Pauses of up to {span(state.expected_pause)} are normal for its family, as stallwatch expect was told."
     pauses = {
         "This run": (state.longest_gap, state.longest_idle_pause),
         "Its family": (state.family_gap, state.family_idle_pause),

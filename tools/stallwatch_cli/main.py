@@ -18,6 +18,7 @@ from stallwatch_cli.account import aws_failure
 from stallwatch_cli.commands.backtest import backtest
 from stallwatch_cli.commands.demo import demo
 from stallwatch_cli.commands.doctor import doctor
+from stallwatch_cli.commands.expect import expect
 from stallwatch_cli.commands.explain import explain
 from stallwatch_cli.commands.export import export
 from stallwatch_cli.commands.holds import pause, resume, snooze
@@ -45,6 +46,7 @@ for command in (
     stop,
     restart,
     snooze,
+    expect,
     pause,
     resume,
     incidents,

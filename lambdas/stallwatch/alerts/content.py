@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from stallwatch.alerts.evidence import cost_lines, last_step, log_rules, rule_in_force, source_findings
-from stallwatch.alerts.next_steps import restart_advice, snooze_commands, snooze_in_console, tells_of_stop, what_next
+from stallwatch.alerts.next_steps import (
+    expect_advice,
+    restart_advice,
+    snooze_commands,
+    snooze_in_console,
+    tells_of_stop,
+    what_next,
+)
 from stallwatch.model.diagnosis import Diagnosis, HostGroup
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
@@ -93,8 +100,8 @@ def content_of(finding: Finding, decision: Decision, hourly_price: float | None)
         log_lines=s.phase.of(Source.LOGS).lines if s.settings.log_lines else (),
         log_rules=log_rules(s),
         hourly_price=hourly_price,
-        cost=tuple(cost_lines(s, hourly_price, finding.time_lost)),
-        advice=(*finding.advice, *restart_advice(kind, decision)),
+        cost=tuple(cost_lines(s, hourly_price, finding.time_lost, stop_at)),
+        advice=(*finding.advice, *restart_advice(kind, decision), *expect_advice(kind, decision)),
         snooze=snooze_commands(s) if kind is STALLED else (),
         snooze_in_console=snooze_in_console(s) if kind is STALLED else (),
         stop_command=stop_command(s.job) if left_running else None,

@@ -33,7 +33,10 @@ def rule_in_force(s: Situation) -> str:
     waiting = f", until a first step starts the threshold of {span(s.policy.threshold)}" if s.policy.threshold else ""
     inherited = s.state.family_gap >= s.longest_gap and s.patience > s.settings.patience
     family = f", as its family has come back from a pause of {span(s.state.family_gap)}" if inherited else ""
-    return f"automatic, with a patience of {span(s.patience)}{family}{waiting}"
+    if (expected := s.state.expected_pause) and expected >= s.longest_gap:
+        family = f", as pauses of {span(expected)} are expected of its family"
+    limit = f", and a limit of {span(s.max_stall)} on any stall" if s.max_stall else ""
+    return f"automatic, with a patience of {span(s.patience)}{family}{limit}{waiting}"
 
 
 def _source(s: Situation, source: Source) -> str:
@@ -60,7 +63,9 @@ def _ago(s: Situation, moment: float) -> str:
     return f"{span(s.now - moment)} ago ({s.when(moment)})"
 
 
-def cost_lines(s: Situation, hourly_price: float | None, time_lost: float | None = None) -> list[str]:
+def cost_lines(
+    s: Situation, hourly_price: float | None, time_lost: float | None = None, stop_at: float | None = None
+) -> list[str]:
     job = s.job
     if not job.instances or job.ended:
         return []
@@ -72,6 +77,9 @@ def cost_lines(s: Situation, hourly_price: float | None, time_lost: float | None
         cost = "" if hourly_price is None else f"{money(hourly_price * hours, job.region)} for "
         since = "Since the last progress" if s.has_progressed else "Since training began"
         lines.append(f"{'Lost so far' if time_lost else since}: {cost}{job.host_count * hours:,.1f} instance-hours")
+    if stop_at and hourly_price is not None:
+        by_then = money(hourly_price * (max(stop_at, s.now) - s.phase.quiet_since) / HOUR, job.region)
+        lines.append(f"By the time of the stop: {by_then}")
     if job.spot:
         lines.append("This is a spot job, so its bill is lower than on-demand prices suggest.")
     if job.training_plan:

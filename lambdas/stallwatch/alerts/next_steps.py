@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 
 from stallwatch.config.policy import SNOOZE_TAG
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import iso, span
-from stallwatch.model.units import HOUR
+from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.findings import STALLED, STOPPED, AlertKind
 from stallwatch.rules.restart_gate import futility, refusal_before_stop
@@ -46,6 +47,8 @@ def _about_stop(kind: AlertKind, decision: Decision) -> str:
     deadline = (
         f"Unless something changes, the job will be stopped at {s.when(plan.stop_at)}, in {span(plan.stop_at - s.now)}."
     )
+    if plan.limit:
+        deadline += f" That is the limit of {span(plan.limit)} on a stall."
     if plan.doubt_at is not None:
         deadline += " Output that might be progress has put that back, and more of it will put it back again."
     if s.unread:
@@ -80,6 +83,21 @@ def restart_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
     if job.orchestrator or futility(decision):
         return (SAME_HOSTS,) if new_hosts and job.warm_pool else ()
     return (f"To restart it from its checkpoint: {restart_command(job, new_hosts=new_hosts)}",)
+
+
+def expect_command(job_name: str, pause: float) -> str:
+    """The pause is rounded up to a quarter of an hour."""
+    hours, minutes = divmod(15 * math.ceil(pause / (15 * MINUTE)), 60)
+    duration = "".join(f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m")) if amount)
+    return f"stallwatch expect {shlex.quote(job_name)} {duration}"
+
+
+def expect_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
+    s = decision.situation
+    if kind is not STOPPED or not decision.stop_plan.heeds_pauses:
+        return ()
+    command = f"{expect_command(s.job.name, s.quiet_for)} --region {s.job.region}"
+    return (f"If such a pause is normal, say so for the next runs: {command}",)
 
 
 def restart_command(job: Job, *, new_hosts: bool) -> str:

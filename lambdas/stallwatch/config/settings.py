@@ -75,6 +75,7 @@ class Settings:
     warning_protocols: tuple[str, ...] = _setting(PROTOCOLS, _protocols)
     max_stops_per_hour: int = _setting(10, values.whole_number, 1, 5000)
     threshold: float | None = _setting(None, _optional_duration)
+    max_stall: float | None = _setting(None, _optional_duration, least=5 * MINUTE)
 
     # Restarts
     restart: bool = _setting(False, values.switch)
@@ -145,8 +146,8 @@ class Settings:
                 value = setting.metadata["read"](typed)
             except ValueError as error:
                 raise SettingsError(f"setting {setting.name}: {error}") from None
-            unit = " seconds" if setting.metadata["read"] is values.duration else ""
-            if least is not None and value < least:
+            unit = " seconds" if setting.metadata["read"] in (values.duration, _optional_duration) else ""
+            if least is not None and value is not None and value < least:
                 raise SettingsError(f"setting {setting.name}: {typed!r} is below the minimum of {least:g}{unit}")
             if most is not None and value > most:
                 raise SettingsError(f"setting {setting.name}: {typed!r} is above the maximum of {most:g}{unit}")
@@ -211,6 +212,10 @@ class Settings:
     def stops_jobs(self) -> bool:
         """Without being asked to by the job."""
         return self.allow_stop and (self.stop or self.restart)
+
+    def warning_before(self, limit: float) -> float:
+        """After how long a stall is reported, so that the countdown ends with this limit on it, if it can."""
+        return max(limit - self.countdown, min(limit, self.countdown))
 
     def restart_roles_in(self, account: str) -> list[str]:
         """With * for the account, one file of settings serves many accounts."""

@@ -59,6 +59,9 @@ class Incident(Stored):
     # An IncidentOutcome, as the checks saw it. A restart comes afterwards, so read `outcome`.
     ending: str = IncidentOutcome.OPEN
     restarted_as: str | None = None
+    # A person has said that the pause for which it was stopped is normal, and when they last said or unsaid so.
+    mistake: bool = False
+    judged_at: float = 0
     instances: tuple[InstanceGroup, ...] = ()
     # Of the whole job, on demand.
     hourly_price: float | None = None
@@ -89,6 +92,8 @@ class Incident(Stored):
         return IncidentOutcome.RESTARTED if self.restarted_as else self.ending
 
     def merged(self, other: Incident) -> Incident:
-        """Of two copies, the newer, with a restart that either knows of."""
+        """Of two copies, the newer, with a restart that either knows of, and a person's latest word."""
         newer = other if other.edition > self.edition else self
-        return replace(newer, restarted_as=self.restarted_as or other.restarted_as)
+        judged = other if other.judged_at and other.judged_at >= self.judged_at else self
+        restarted_as = self.restarted_as or other.restarted_as
+        return replace(newer, restarted_as=restarted_as, mistake=judged.mistake, judged_at=judged.judged_at)

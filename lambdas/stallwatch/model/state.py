@@ -75,6 +75,8 @@ class PhaseState(Stored):
     shared_write_at: float | None = None
     # When a source that had been out of service could last be read again.
     readable_again_at: float = 0
+    # Its `blind` alert was left out, as its family has had one. It is looked at again then.
+    blind_withheld_until: float | None = None
     hosts: HostsState = HostsState()
     episode: Episode | None = None
     log_clues: LogClues = NO_CLUES
@@ -98,6 +100,10 @@ class RunState(Stored):
     # The same of the family's other runs.
     family_gap: float = 0
     family_idle_pause: float = 0
+    # What a person has said is a normal pause for the family.
+    expected_pause: float = 0
+    # For how long its last Training phase had shown no progress at all, when last checked. 0 if it had shown some.
+    silent_for: float = 0
     met_outage: bool = False
     # The findings that still hold and have had their one alert.
     told: tuple[str, ...] = ()
@@ -115,7 +121,7 @@ class RunState(Stored):
 
     @property
     def known_idle_pause(self) -> float:
-        return max(self.longest_idle_pause, self.family_idle_pause)
+        return max(self.longest_idle_pause, self.family_idle_pause, self.expected_pause)
 
     def phase_of(self, job: Job) -> PhaseState:
         """What is known of the phase that the job is in now."""

@@ -52,6 +52,10 @@ class StopPlan:
     # The hosts have already been seen to do all that the stop needs of them.
     is_seen: bool = True
     needs_warning: bool = False
+    # `stallwatch expect` would put it back.
+    heeds_pauses: bool = False
+    # It is the user's own limit on a stall, of this length.
+    limit: float | None = None
     # The last warning gave a much later time, so it does not serve.
     brought_forward: bool = False
 

@@ -86,7 +86,7 @@ def _with_others(decision: Decision, found: _Found) -> Decision:
     return replace(
         decision,
         notices=tuple(notices.values()),
-        alerts=(*decision.alerts, *(finding for key, finding in notices.items() if key not in state.told)),
+        alerts=(*decision.alerts, *(each for key, each in notices.items() if key not in state.told or each.overdue)),
         state=replace(state, told=(*found.others, *by_later_releases)),
         next_check_at=soonest(found.s, decision.next_check_at, *found.other_deadlines),
     )

@@ -59,4 +59,5 @@ def backed_off(s: Situation, since: float) -> float:
 def shortest_stall(policy: Policy) -> float:
     """No job counts as stalled sooner than this after its last progress."""
     settings = policy.settings
-    return min(settings.idle_alert_after, settings.patience, policy.threshold or settings.patience)
+    limit = settings.max_stall and settings.warning_before(settings.max_stall)
+    return min(filter(None, (settings.idle_alert_after, settings.patience, policy.threshold, limit)))

@@ -66,6 +66,8 @@ class Finding:
     restarted_as: str | None = None
     # Tells one occurrence from the next. Each gets one alert.
     occurrence: str = ""
+    # Its alert was put off, and is due now.
+    overdue: bool = False
     # It holds, but another alert speaks for it.
     muted: bool = False
     # The same, but only where the job has stalled for another reason.

@@ -51,6 +51,8 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
         readable_again_at=now if came_back else phase.readable_again_at,
         log_clues=_with_clues(phase, evidence.logs, sources.get(Source.LOGS, SourceState()).last_progress_at),
     )
+    if evidence.job.training:
+        state = replace(state, silent_for=0 if phase.last_progress_at else round(now - phase.phase_since))
     started = witnessed_until(phase, settings) is not None or any(reading.starts_clock for reading in readings)
     return replace(state, phase=replace(phase, clock_started=phase.clock_started or started))
 
@@ -60,7 +62,7 @@ def longest_gap(state: RunState, settings: Settings) -> float:
     phase = state.phase
     lasted = phase.quiet_since - (phase.first_progress_at or phase.quiet_since)
     settled = phase.progress_minutes > settings.settled_minutes and lasted >= phase.first_wait
-    return max(state.longest_gap, state.family_gap, 0 if settled else phase.first_wait)
+    return max(state.longest_gap, state.family_gap, state.expected_pause, 0 if settled else phase.first_wait)
 
 
 def patience(gap: float, settings: Settings, least: float | None = None) -> float:

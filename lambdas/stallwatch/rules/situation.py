@@ -101,7 +101,19 @@ class Situation:
 
     @property
     def patience(self) -> float:
-        return patience(self.longest_gap, self.settings)
+        return max(patience(self.longest_gap, self.settings), self._beyond_expected)
+
+    @property
+    def max_stall(self) -> float | None:
+        """The user's limit, once the run has shown progress. It gives way to a pause that a person expects."""
+        if self.settings.max_stall is None or not self.has_progressed:
+            return None
+        expected = self._beyond_expected and self._beyond_expected + self.settings.countdown
+        return max(self.settings.max_stall, expected)
+
+    @property
+    def _beyond_expected(self) -> float:
+        return max(1, self.settings.idle_alert_factor) * self.state.expected_pause
 
     @property
     def idle_wait(self) -> float:

@@ -40,6 +40,10 @@ class Proof:
     needs_warning: bool = True
     # False where the job itself asked for this very stop.
     is_automatic: bool = True
+    # Its time grows with a pause that a person expects of the job's family.
+    heeds_pauses: bool = False
+    # It is the user's own limit.
+    is_limit: bool = False
 
 
 def plan_stop(s: Situation) -> StopPlan:
@@ -150,6 +154,13 @@ def _fatal_error(s: Situation) -> Proof | StopPlan | None:
     return Proof(quiet_for=s.settings.idle_stop_after, doubt_at=doubt_at, error_at=error.at)
 
 
+def _max_stall(s: Situation) -> Proof | None:
+    """The run has shown progress, and then none for the user's limit, whatever its hosts do and it has learned."""
+    if s.max_stall is None:
+        return None
+    return Proof(quiet_for=s.max_stall, doubt_at=_shared_doubt(s), heeds_pauses=True, is_limit=True)
+
+
 def _spinning(s: Situation) -> Proof | StopPlan | None:
     """The GPUs are busy at a level that never moves, a log that used to speak is silent, and the user has opted in."""
     if not _is_automatic(s) or s.hosts.load is Load.IDLE:
@@ -166,7 +177,8 @@ def _spinning(s: Situation) -> Proof | StopPlan | None:
     if not s.has_witness:
         return refuse(Refusal.LOGS_UNPROVEN, "its logs were not showing steady progress, so their silence is no proof")
     needed = s.settings.spinning_stop_factor * s.patience
-    return Proof(quiet_for=needed, doubt_at=_host_doubt(s), not_before=s.hosts.since + needed - s.patience)
+    spun_enough_at = s.hosts.since + needed - s.patience
+    return Proof(quiet_for=needed, doubt_at=_host_doubt(s), not_before=spun_enough_at, heeds_pauses=True)
 
 
 PROOFS: tuple[Callable[[Situation], Proof | StopPlan | None], ...] = (
@@ -174,6 +186,7 @@ PROOFS: tuple[Callable[[Situation], Proof | StopPlan | None], ...] = (
     _account_threshold,
     _idle,
     _fatal_error,
+    _max_stall,
     _spinning,
 )
 
@@ -185,8 +198,8 @@ def _is_automatic(s: Situation) -> bool:
 
 def _idle_for(s: Situation, least: float) -> Proof:
     needed = max(least, s.settings.idle_pause_factor * s.state.known_idle_pause)
-    visible_at = s.visible_at(s.idle_since + needed)
-    return Proof(quiet_for=needed, doubt_at=_host_doubt(s), not_before=visible_at, is_seen=s.idle_for(needed))
+    visible_at, is_seen = s.visible_at(s.idle_since + needed), s.idle_for(needed)
+    return Proof(quiet_for=needed, doubt_at=_host_doubt(s), not_before=visible_at, is_seen=is_seen, heeds_pauses=True)
 
 
 def _without_metrics(s: Situation) -> StopPlan | None:
@@ -198,9 +211,12 @@ def _shared_writes_are_noise(s: Situation) -> bool:
     return s.hosts.load is Load.IDLE and s.has_witness
 
 
+def _shared_doubt(s: Situation) -> float | None:
+    return None if _shared_writes_are_noise(s) else s.phase.shared_write_at
+
+
 def _host_doubt(s: Situation) -> float | None:
-    shared = None if _shared_writes_are_noise(s) else s.phase.shared_write_at
-    return latest(shared, disk_rose_at(s.evidence.hosts or {}, s.phase.quiet_since))
+    return latest(_shared_doubt(s), disk_rose_at(s.evidence.hosts or {}, s.phase.quiet_since))
 
 
 # What every proof needs of the sources, and what people were told.
@@ -229,6 +245,8 @@ def _plan(s: Situation, proof: Proof | StopPlan) -> StopPlan:
         doubt_at=doubt_at,
         is_seen=proof.is_seen,
         needs_warning=proof.needs_warning,
+        heeds_pauses=proof.heeds_pauses,
+        limit=proof.quiet_for if proof.is_limit else None,
     )
 
 

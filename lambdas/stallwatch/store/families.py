@@ -5,13 +5,28 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from stallwatch.config.settings import Settings
 from stallwatch.model.codec import Stored, decode, encode
+from stallwatch.model.job import Job
 from stallwatch.model.units import DAY
 from stallwatch.store.table import Conflict, Table
 
 _TRIES = 5
+# What a person said outlives the family's last run by this long, so that a quarterly or yearly job keeps it.
+_EXPECTED_FOR, _RENEWED_EVERY = 400 * DAY, 7 * DAY
+
+
+class Pauses(NamedTuple):
+    """The longest of each kind that ended well."""
+
+    gap: float
+    idle: float
+    # From the start of Training until the first progress, or until a run that never showed any completed.
+    silence: float
+    # What a person has said is normal.
+    expected: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +40,10 @@ class _FamilyRow(Stored):
     # The longest of each day, by the day's number.
     gaps: Mapping[str, float] = field(default_factory=dict)
     idle_pauses: Mapping[str, float] = field(default_factory=dict)
+    silences: Mapping[str, float] = field(default_factory=dict)
     notices: Mapping[str, _Notice] = field(default_factory=dict)
+    expected_pause: float = 0
+    renewed_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -34,31 +52,58 @@ class Family:
     name: str
     settings: Settings
 
-    def longest_pauses(self) -> tuple[float, float]:
-        """The longest gap in progress, and the longest idle pause."""
-        row = decode(_FamilyRow, self.table.get(self._key).state)
-        return max(self._recent(row.gaps).values(), default=0), max(self._recent(row.idle_pauses).values(), default=0)
+    @classmethod
+    def of(cls, table: Table, job: Job, settings: Settings) -> Family:
+        return cls(table, job.family or job.name, settings)
 
-    def teach(self, gap: float, idle_pause: float) -> None:
+    def pauses(self, *, renew: bool = False) -> Pauses:
+        """With `renew`, the family is taken to be still running, so that what is expected of it lasts."""
+        now = time.time()
+
+        def renewed(row: _FamilyRow) -> _FamilyRow:
+            is_due = renew and row.expected_pause and now >= row.renewed_at + _RENEWED_EVERY
+            return replace(row, renewed_at=now) if is_due else row
+
+        row = self._change(renewed)
+        kinds = (row.gaps, row.idle_pauses, row.silences)
+        gap, idle, silence = (max(self._recent(days).values(), default=0) for days in kinds)
+        return Pauses(gap, idle, silence, row.expected_pause)
+
+    def teach(self, pauses: Pauses) -> None:
         today = str(int(time.time() // DAY))
 
         def added(days: Mapping[str, float], pause: float) -> dict[str, float]:
             return self._recent(days) | {today: max(round(pause), days.get(today, 0))}
 
         self._change(
-            lambda row: replace(row, gaps=added(row.gaps, gap), idle_pauses=added(row.idle_pauses, idle_pause))
+            lambda row: replace(
+                row,
+                gaps=added(row.gaps, pauses.gap),
+                idle_pauses=added(row.idle_pauses, pauses.idle),
+                silences=added(row.silences, pauses.silence),
+            )
         )
 
-    def claim_notice(self, code: str, occurrence: str) -> bool:
-        """Whether this notice is the one to send. Asking again for the same occurrence gives the same answer."""
+    def expect(self, pause: float) -> float:
+        """A pause of 0 undoes it. Returns what was expected before."""
+        before = self.pauses().expected
+        self._change(lambda row: replace(row, expected_pause=pause, renewed_at=time.time() if pause else 0))
+        return before
+
+    def claim_notice(self, code: str, occurrence: str, *, over: str | None = None) -> str:
+        """Returns the occurrence that the family is told of, which is this one unless another was told lately.
+
+        Asking again gives the same answer. `over` is an occurrence that no longer speaks for the others.
+        """
         now = time.time()
 
         def claimed(row: _FamilyRow) -> _FamilyRow:
-            if code in row.notices and now < row.notices[code].at + self.settings.family_notice_every:
+            last = row.notices.get(code)
+            if last and now < last.at + self.settings.family_notice_every and last.occurrence != over:
                 return row
             return replace(row, notices={**row.notices, code: _Notice(at=now, occurrence=occurrence)})
 
-        return self._change(claimed).notices[code].occurrence == occurrence
+        return self._change(claimed).notices[code].occurrence
 
     @property
     def _key(self) -> str:
@@ -75,7 +120,8 @@ class Family:
             before = decode(_FamilyRow, stored.state)
             try:
                 if (after := change(before)) != before:
-                    self.table.put(self._key, encode(after), stored.revision, expires=time.time() + kept_for)
+                    expires = max(time.time() + kept_for, after.renewed_at + _EXPECTED_FOR)
+                    self.table.put(self._key, encode(after), stored.revision, expires=expires)
             except Conflict:
                 continue
             return after

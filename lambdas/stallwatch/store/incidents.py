@@ -44,6 +44,15 @@ def mark_restarted(table: Table, run_id: str, new_job: str) -> bool:
     return True
 
 
+def mark_mistake(table: Table, run_id: str, *, mistake: bool) -> bool:
+    """Records whether Stallwatch's stop of the run was a mistake, or returns False if it made none."""
+    row = load_run(table, run_id)
+    if row is None or row.run.incident is None or row.run.incident.stopped_at is None:
+        return False
+    file_incident(table, replace(row.run.incident, mistake=mistake, judged_at=time.time()))
+    return True
+
+
 def read_incidents(table: Table, since: float, until: float) -> list[Incident]:
     """Those found from `since` until just before `until`, earliest first."""
     keys = list(dict.fromkeys(key for key, _ in table.between(_LANE, since, math.ceil(until) - 1)))

@@ -72,7 +72,7 @@ def _check(resources: StackResources, row: RunRow, request: Request, deadline: f
         return
     log.info("%s: %s", decision.verdict, decision.reason)
     table, settings = resources.table, decision.situation.settings
-    decision = replace(decision, alerts=news_to_family(table, settings, decision.situation.job, decision.alerts))
+    decision = news_to_family(table, decision)
     run = _with_decision(inspection.run, decision)
     teach_family(table, settings, run, row.run.state)
     run = subscribe_recipients(resources, run, decision.situation.policy, tally)

@@ -59,7 +59,8 @@ class Inspection:
             self.refresh()
         if (job := self._job()) is None:
             return None
-        if self.run.summary is None:
+        # What a person has said to expect may be undone at any time.
+        if self.run.summary is None or self.run.state.expected_pause:
             self._ask_family(job)
         if self.resources:
             self.run = with_lineage(self.resources, self.run, job)
@@ -107,7 +108,8 @@ class Inspection:
 
     def _ask_family(self, job: Job) -> None:
         if self.resources:
-            state = with_family_pauses(self.resources.table, self.settings, job, self.run.state)
+            table, state = self.resources.table, self.run.state
+            state = with_family_pauses(table, self.settings, job, state, renew=not self.everything)
             self.run = replace(self.run, state=state)
 
     def _outage(self, decision: Decision) -> Outage | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from stallwatch.alerts.next_steps import expect_command
 from stallwatch.config.sources import SOURCES
 from stallwatch.model.evidence import Source
 from stallwatch.model.phrases import span
@@ -39,6 +40,8 @@ class BacktestVerdict:
     # When each source first showed progress after the stop.
     later_progress: Mapping[Source, float] = field(default_factory=dict)
     later_completed: bool = False
+    # Of a false stop: the command that would have prevented it.
+    expect: str | None = None
     instance_hours: float = 0
     # None: there is no price.
     usd: float | None = 0
@@ -60,6 +63,7 @@ class BacktestVerdict:
             "stop_at": self.stop_at,
             "later_progress": dict(self.later_progress),
             "later_completed": self.later_completed,
+            "expect": self.expect,
             "saved_instance_hours": round(self.instance_hours, 3),
             "saved_usd": None if self.usd is None else round(self.usd, 2),
         }
@@ -93,6 +97,7 @@ def judge(result: ReplayResult, history: JobHistory, hourly_price: float | None)
             stop_at=stop_at,
             later_progress=later,
             later_completed=completed,
+            expect=_expect(history, stop_at, min(later.values(), default=None)),
         )
     if any(gap.end > stop_at and gap.source is not Source.HOSTS for gap in history.gaps):
         return BacktestVerdict(outcome=BacktestOutcome.UNCONFIRMED_STOP, alerts=alerts, stop_at=stop_at)
@@ -107,6 +112,14 @@ def judge(result: ReplayResult, history: JobHistory, hourly_price: float | None)
         instance_hours=hours * history.job.host_count,
         usd=0 if history.job.training_plan else hourly_price and hours * hourly_price,
     )
+
+
+def _expect(history: JobHistory, stop_at: float, resumed_at: float | None) -> str | None:
+    if history.policy.owns_threshold and history.policy.asks_for_stop:
+        return None
+    phase = next(each for each in reversed(history.phases) if each.begin <= stop_at)
+    paused_at = max([phase.begin, *(t for moments in history.progress.values() for t in moments if t <= stop_at)])
+    return expect_command(history.job.name, min(resumed_at or phase.end, phase.end) - paused_at)
 
 
 def remarks(verdict: BacktestVerdict, history: JobHistory) -> list[str]:

@@ -90,7 +90,8 @@ def what_happened(verdict: BacktestVerdict) -> str:
     stop = f"The stop would come {elapsed(verdict.stop_at)} in"
     match verdict.outcome:
         case BacktestOutcome.FALSE_STOP:
-            return f"{stop}, but the job {verdict.went_on}."
+            cure = f" Once deployed, say that the pause is normal: {verdict.expect}" if verdict.expect else ""
+            return f"{stop}, but the job {verdict.went_on}.{cure}"
         case BacktestOutcome.UNCONFIRMED_STOP:
             return f"{stop}. Part of what followed is not recorded and could hide progress, so no saving is counted."
         case BacktestOutcome.ALREADY_STOPPED:

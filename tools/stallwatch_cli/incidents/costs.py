@@ -23,7 +23,7 @@ def spent(incident: Incident) -> float | None:
 
 def saved_at_most(incident: Incident) -> float | None:
     """Supposes that the job would have hung until its time limit, with nobody noticing."""
-    if incident.ending != IncidentOutcome.STOPPED or incident.training_plan:
+    if incident.ending != IncidentOutcome.STOPPED or incident.training_plan or incident.mistake:
         return 0
     if incident.hourly_price is None or incident.max_runtime is None:
         return None

@@ -56,6 +56,7 @@ _FIELDS: dict[str, Callable[[Incident], Any]] = {
     "spent": lambda each: _rounded(costs.spent(each)),
     "saved_at_most": lambda each: _rounded(costs.saved_at_most(each)),
     "where": lambda each: each.where and asdict(each.where),
+    "mistake": _stored("mistake"),
 }
 
 

@@ -21,7 +21,7 @@ _LIGHTNING_ADVICE = (
 def detect(s: Situation) -> Detection:
     if not s.job.training or s.has_progressed:
         return Detection()
-    unread_since = s.unread_since(relied_on=False)
+    unread_since, withheld_until = s.unread_since(relied_on=False), s.phase.blind_withheld_until
     finding = Finding(
         BLIND,
         "never_progressed",
@@ -32,8 +32,11 @@ def detect(s: Situation) -> Detection:
         occurrence=str(s.phase.phase_since),
         muted=unread_since is not None and s.now >= unread_since + s.settings.blind_after,
         yields_to_stall=True,
+        overdue=withheld_until is not None and s.now >= withheld_until,
     )
-    return after(s.phase.phase_since + s.settings.first_progress_wait, s, finding)
+    if withheld_until:
+        return Detection([finding], [withheld_until])
+    return after(s.phase.phase_since + max(s.settings.first_progress_wait, s.state.expected_pause), s, finding)
 
 
 def _next(s: Situation) -> str:

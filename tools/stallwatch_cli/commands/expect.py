@@ -1,0 +1,68 @@
+"""`stallwatch expect`: tells the watchdog that a pause is normal for a job's family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from stallwatch.client.locate import DEFAULT_STACK, find_installation, find_job
+from stallwatch.config.policy import policy_for
+from stallwatch.model.job import Job
+from stallwatch.model.phrases import span
+from stallwatch.model.units import DAY
+from stallwatch.parsers.family import base_name
+from stallwatch.store.families import Family
+from stallwatch.store.incidents import mark_mistake
+from stallwatch.store.resources import StackResources
+from stallwatch.store.table import Conflict
+from stallwatch_cli import options
+from stallwatch_cli.account import open_account
+from stallwatch_cli.errors import CommandError
+from stallwatch_cli.render.paragraphs import paragraph
+from stallwatch_cli.render.terminal import console
+
+# No training job runs for longer by default.
+LONGEST = 28 * DAY
+
+
+def expect(
+    name: options.JobName,
+    duration: Annotated[list[str] | None, typer.Argument(metavar="[DURATION]", help="Such as 1h or 45 min.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Forget what was expected of the job's family.")] = False,
+    stack: options.Stack = DEFAULT_STACK,
+    profile: options.Profile = None,
+    region: options.Region = None,
+) -> None:
+    """Say that pauses this long are normal for a job and its other runs."""
+    if undo == bool(duration):
+        raise typer.BadParameter("give either a duration, such as 1h, or --undo")
+    pause = options.length(" ".join(duration)) if duration else 0
+    if pause > LONGEST:
+        raise typer.BadParameter(f"a pause can be {span(LONGEST)} at most")
+    aws = open_account(profile, region)
+    try:
+        said = list(_expect(find_installation(aws, stack), find_job(aws, name), pause))
+    except Conflict:
+        raise CommandError("the job's family is being changed at this moment; try again") from None
+    paragraph(console(), " ".join(said))
+
+
+def _expect(resources: StackResources, job: Job, pause: float) -> Iterator[str]:
+    """A pause of 0 undoes it."""
+    before = Family.of(resources.table, job, resources.settings).expect(pause)
+    runs = f"the trials of {job.tuning_job}" if job.tuning_job else f"runs of {base_name(job.name)}"
+    marked = mark_mistake(resources.table, job.run_id, mistake=bool(pause))
+    if not pause:
+        yield f"Pauses of {span(before)} are no longer expected of {runs}." if before else f"{runs} had none expected."
+        yield from ["Its stop no longer counts as a mistake."] if marked else []
+        return
+    yield f"Pauses of up to {span(pause)} are now normal for {runs}{f', in place of {span(before)}' if before else ''}."
+    yield "That holds for running jobs too."
+    if marked:
+        yield f"The stop of {job.name} is marked as a mistake."
+    policy = policy_for(job, resources.settings)
+    if policy.owns_threshold and (policy.threshold or 0) <= pause:
+        yield f"But the job gives itself a threshold of {span(policy.threshold or 0)}, which still holds: raise it."
+    yield "To undo this, give --undo in place of the duration."
