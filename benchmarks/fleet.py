@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,8 @@ from benchmarks.world import Json, Training, account, add_delays, end_polling, f
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch_sandbox import Call, Invocation, Sandbox
 
-LENGTH = 50 * MINUTE
+# A run goes on until every hang has been stopped.
+SHORTEST_RUN, LONGEST_RUN = 50 * MINUTE, 2 * HOUR
 THRESHOLD = 20 * MINUTE
 ON_TIME, FLAT = MINUTE, 0.2
 
@@ -25,12 +27,13 @@ class Outcome:
     calls: float
     own_cpu: float
     sandbox_cpu: float
-    throttled: int
+    throttled: Counter[str]
     lateness: list[float]
     needless_alerts: int
     # From the first moment at which the hosts could show ten idle minutes, to the alert.
     alert_lateness: list[float]
     all_read_by: float
+    length: float
     # From the deploy to the last alert about a job that had hung before it.
     backlog_told_by: float | None
 
@@ -68,7 +71,7 @@ def measure() -> Report:
         "Latest stop, after the earliest the rule allows": lambda o: f"{max(o.lateness, default=math.nan):.0f} s",
         "Alerts about healthy jobs": lambda o: o.needless_alerts,
         "AWS calls a job, of every kind": lambda o: f"{o.calls:.1f}",
-        "Throttled calls": lambda o: o.throttled,
+        "Throttled calls": lambda o: o.throttled.total(),
         "CPU time of the checks, a job": lambda o: f"{o.own_cpu * 1000:.1f} ms",
         "CPU time of the sandbox and the rest, a job": lambda o: f"{o.sandbox_cpu * 1000:.1f} ms",
         "Every job read once, after": lambda o: f"{o.all_read_by / MINUTE:.1f} min",
@@ -110,9 +113,8 @@ def play(size: int, report: Report, deployed_late: bool = False, log_quota: int 
         aws.intercept(note_read)
         for number in range(size):
             aws.at(0 if deployed_late else chance.uniform(0, 10 * MINUTE), partial(start, number))
-        end_polling(aws, LENGTH)
         began = time.process_time()
-        aws.run_until(LENGTH)
+        _run_to_the_last_stop(aws, runs)
         spent = time.process_time() - began
         hung = {run.job.name: run for run in runs if run.hangs_at < math.inf}
         report.wrong += faults(aws, hung)
@@ -124,7 +126,7 @@ def play(size: int, report: Report, deployed_late: bool = False, log_quota: int 
         calls=aws.calls.total() / size,
         own_cpu=cpu.seconds / size,
         sandbox_cpu=(spent - cpu.seconds) / size,
-        throttled=aws.limits.throttled.total(),
+        throttled=aws.limits.throttled,
         lateness=lateness,
         needless_alerts=sum(message.job not in hung for message in aws.messages),
         alert_lateness=[
@@ -133,8 +135,22 @@ def play(size: int, report: Report, deployed_late: bool = False, log_quota: int 
             if run.hangs_at > 0 and run.job.messages and "stallwatch:threshold" not in run.job.tags
         ],
         all_read_by=max(first_read.values()),
+        length=aws.t,
         backlog_told_by=max(backlog, default=None),
     )
+
+
+def _run_to_the_last_stop(aws: Sandbox, runs: list[Training]) -> None:
+    ended: list[float] = []
+
+    def end_if_done() -> None:
+        if aws.t >= LONGEST_RUN or all(run.job.stops for run in runs if run.hangs_at < math.inf):
+            end_polling(aws, aws.t)
+            ended.append(aws.t)
+
+    aws.every(MINUTE, end_if_done, start=SHORTEST_RUN, only_while=lambda: not ended)
+    while not ended:
+        aws.run_for(MINUTE)
 
 
 def _start(aws: Sandbox, number: int, hangs_at: float, already_running: bool) -> Training:

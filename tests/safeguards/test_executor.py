@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from stallwatch.actions.action import CALL_FAILED, CAP_REACHED, UNCONFIRMED, Obstacle
+from stallwatch.actions.action import CALL_FAILED, CAP_REACHED, UNCONFIRMED, Action, Obstacle
 from stallwatch.actions.executor import Executor
 from stallwatch.actions.resubmit import failure
 from stallwatch.config.deployment import CHECK_TIMEOUT
@@ -18,7 +18,7 @@ RUN, DECISION = Run(id="run#job#1"), object()
 ATTEMPTED = "attempted"
 
 
-class Nudge:
+class Nudge(Action):
     """An action that notes its attempt in `tag_owed`. `look` and `answer` may be errors to raise."""
 
     name, operation = "nudge", "NudgeJob"

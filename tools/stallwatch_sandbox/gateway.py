@@ -18,7 +18,7 @@ from botocore.handlers import validate_bucket_name
 from botocore.validate import ParamValidator
 
 from stallwatch_sandbox.functions import Functions
-from stallwatch_sandbox.limits import RateLimits
+from stallwatch_sandbox.limits import SMS_THROTTLE, RateLimits
 from stallwatch_sandbox.services.base import AwsError, Json, Service
 
 
@@ -86,11 +86,14 @@ class Gateway:
 
     def _wait_for_room(self, client: Any, call: Call) -> None:
         retries = client.meta.config.retries or {}
-        attempts = retries.get("total_max_attempts", 5 if retries.get("mode", "legacy") == "legacy" else 3)
+        legacy = retries.get("mode", "legacy") == "legacy"
+        attempts = retries.get("total_max_attempts", 5 if legacy else 3)
         for attempt in range(1, attempts):
             try:
                 return self._limits.admit(call.name)
-            except AwsError:
+            except AwsError as error:
+                if error.code == SMS_THROTTLE and not legacy:
+                    raise
                 time.sleep(self._limits.backoff(attempt))
                 self.calls[call.name] += call.handler is not None
         return self._limits.admit(call.name)

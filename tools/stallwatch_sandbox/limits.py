@@ -12,10 +12,21 @@ from stallwatch_sandbox.services.base import AwsError
 # Requests a second. FilterLogEvents is at its lowest regional quota; us-east-1 allows 25.
 DOCUMENTED_RATES: Mapping[str, float] = {
     "sagemaker:ListTrainingJobs": 2,
+    "sagemaker:DescribeTrainingJob": 5,
+    "sagemaker:StopTrainingJob": 1,
+    "sagemaker:UpdateTrainingJob": 1,
     "logs:FilterLogEvents": 5,
     "logs:DescribeLogStreams": 25,
     "cloudwatch:GetMetricData": 50,
+    "sns:ListSMSSandboxPhoneNumbers": 1,
+    "sns:GetSMSSandboxAccountStatus": 10,
+    "sns:GetSMSAttributes": 20,
+    "sns:ListSubscriptionsByTopic": 30,
+    "sns:CheckIfPhoneNumberIsOptedOut": 50,
+    "sns:Subscribe": 100,
 }
+# SNS's calls about texts have an error of their own, which botocore retries only in its legacy mode.
+SMS_THROTTLE = "Throttled"
 _MAX_BACKOFF = 20
 
 
@@ -38,6 +49,8 @@ class RateLimits:
         tokens = min(full, tokens + (self._clock.t - then) * rate)
         if tokens < 1 - 1e-6:
             self.throttled[name] += 1
+            if name.startswith("sns:") and ("SMS" in name or "PhoneNumber" in name):
+                raise AwsError(SMS_THROTTLE, "Rate exceeded", 429)
             raise AwsError("ThrottlingException", "Rate exceeded")
         self._buckets[name] = (tokens - 1, self._clock.t)
 

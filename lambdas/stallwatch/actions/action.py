@@ -10,6 +10,7 @@ from stallwatch.rules.decision import Decision
 from stallwatch.store.resources import StackResources
 
 CAP_REACHED, UNCONFIRMED, CALL_FAILED = "cap_reached", "unconfirmed", "call_failed"
+WAITING_ITS_TURN = "waiting_its_turn"
 
 
 class Obstacle(NamedTuple):
@@ -18,6 +19,8 @@ class Obstacle(NamedTuple):
     errors: tuple[str, ...] = ()
     # It is not expected to pass by itself within minutes.
     lasting: bool = False
+    # When the operation's rate will have room for it.
+    turn: float | None = None
 
 
 class Action(Protocol):
@@ -40,6 +43,10 @@ class Action(Protocol):
         return run
 
     def hourly_cap(self, settings: Settings) -> int: ...
+
+    def wait_for_turn(self, resources: StackResources, run: Run, *, throttled: bool) -> float | None:
+        """When to try, if the operation's rate has no room now. Asked before a try, and after one that is throttled."""
+        return None
 
     def attempted(self, run: Run, decision: Decision) -> Run:
         """What to store before the call, so that a later check can finish the work."""

@@ -6,9 +6,10 @@ import contextlib
 import logging
 from dataclasses import dataclass
 
-from stallwatch.actions.action import CALL_FAILED, CAP_REACHED, UNCONFIRMED, Action, Obstacle
-from stallwatch.aws.clients import AWS_ERRORS, error_code, surely_did_nothing
+from stallwatch.actions.action import CALL_FAILED, CAP_REACHED, UNCONFIRMED, WAITING_ITS_TURN, Action, Obstacle
+from stallwatch.aws.clients import AWS_ERRORS, error_code, failure_of, surely_did_nothing
 from stallwatch.config.deployment import CHECK_TIMEOUT
+from stallwatch.model.evidence import ReadFailure
 from stallwatch.model.run import Run
 from stallwatch.rules.decision import Decision
 from stallwatch.store.controls import HourlyLimit
@@ -40,6 +41,9 @@ class Executor:
         except (*AWS_ERRORS, Conflict) as error:
             words = f"the count of {plural} could not be updated ({error_code(error)})"
             return action.obstructed(run, decision, Obstacle("cap_unreadable", words, (error_code(error),)))
+        if turn := action.wait_for_turn(resources, run, throttled=False):
+            behind = Obstacle(WAITING_ITS_TURN, f"other {plural} are ahead of it", turn=turn)
+            return action.obstructed(self._unspent(cap, run), decision, behind)
         self.row.save_leased(action.attempted(run, decision))
         if obstacle := self._last_look(run, decision):
             return action.obstructed(self._unspent(cap, run), decision, obstacle)
@@ -47,7 +51,7 @@ class Executor:
             return action.call(resources, self.row.run, decision)
         except AWS_ERRORS as error:
             log.warning("%s failed: %s", action.operation, error)
-            obstacle = Obstacle(CALL_FAILED, action.failure_words(error), (error_code(error),))
+            obstacle = self._failure(CALL_FAILED, action.failure_words(error), error, run)
             if not surely_did_nothing(error):
                 return action.obstructed(self.row.run, decision, obstacle)
             obstacle = obstacle._replace(lasting=action.is_lasting(error))
@@ -60,7 +64,12 @@ class Executor:
                 return None
             return Obstacle(UNCONFIRMED, f"{look} did not confirm it in time")
         except AWS_ERRORS as error:
-            return Obstacle(UNCONFIRMED, f"{look} failed with {error_code(error)}", (error_code(error),))
+            return self._failure(UNCONFIRMED, f"{look} failed with {error_code(error)}", error, run)
+
+    def _failure(self, code: str, words: str, error: Exception, run: Run) -> Obstacle:
+        throttled = failure_of(error) is ReadFailure.THROTTLED
+        turn = self.action.wait_for_turn(self.resources, run, throttled=True) if throttled else None
+        return Obstacle(code, words, (error_code(error),), turn=turn)
 
     def _unspent(self, cap: HourlyLimit, run: Run) -> Run:
         """This attempt did nothing, so its place is given back, unless an earlier attempt may have used it."""

@@ -22,6 +22,7 @@ from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.findings import STOPPED, stop_failed
 from stallwatch.rules.restart_gate import refusal_before_stop
+from stallwatch.store.quotas import stop_line
 from stallwatch.store.resources import StackResources
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,12 @@ class StopJob(Action):
 
     def hourly_cap(self, settings: Settings) -> int:
         return settings.max_stops_per_hour
+
+    def wait_for_turn(self, resources: StackResources, run: Run, *, throttled: bool) -> float | None:
+        """A line forms once a stop has been throttled. Each try costs two descriptions, so none is made on chance."""
+        line, episode = stop_line(resources.table), run.state.phase.episode
+        has_waited = episode is not None and episode.stop_retry_at is not None
+        return line.join() if throttled or not (has_waited or line.is_empty()) else None
 
     def attempted(self, run: Run, decision: Decision) -> Run:
         assert decision.stall is not None
@@ -138,8 +145,8 @@ def _put_off(run: Run, decision: Decision, obstacle: Obstacle) -> Run:
     if episode is not None and episode.stop_retry_at is not None:
         overdue = s.now - max(decision.stop_plan.stop_at or 0, episode.began_at)
         if overdue >= s.settings.blind_after:
-            return _refused(run, decision, obstacle, MINUTE)
-    return replace(run, state=run.state.after_failed_stop(math.floor(time.time() + _RETRY_SOON)))
+            return _refused(run, decision, obstacle, max(MINUTE, (obstacle.turn or 0) - time.time()))
+    return replace(run, state=run.state.after_failed_stop(math.floor(obstacle.turn or time.time() + _RETRY_SOON)))
 
 
 def _refused(run: Run, decision: Decision, obstacle: Obstacle, wait: float = _RETRY_LATER) -> Run:

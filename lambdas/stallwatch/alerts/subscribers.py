@@ -17,6 +17,7 @@ from stallwatch.alerts.topic import Subscription, Topic
 from stallwatch.config.policy import Policy
 from stallwatch.config.settings import Settings
 from stallwatch.store.resources import StackResources
+from stallwatch.store.table import Table
 
 _MOST_FILTERS_READ = 20
 
@@ -30,6 +31,8 @@ class Subscribers:
     # Both are the alert topic in a deployment that has no such topic.
     recipients: Topic
     defaults: Topic
+    # Where the checks share SNS's answers about phones.
+    shared: Table | None = None
 
     @classmethod
     def of(cls, resources: StackResources) -> Subscribers:
@@ -38,7 +41,7 @@ class Subscribers:
             Topic(resources.aws, arn) if arn else alerts
             for arn in (deployment.recipients_topic_arn, deployment.fallback_topic_arn)
         )
-        return cls(resources.settings, alerts, recipients, defaults)
+        return cls(resources.settings, alerts, recipients, defaults, resources.table if resources.may_write else None)
 
     @property
     def topics(self) -> list[Topic]:
@@ -65,7 +68,7 @@ class Subscribers:
 
     def reachable(self, numbers: Iterable[str]) -> list[str]:
         subscribed = [number for number in numbers if self.recipients.confirmed(number)]
-        refused = undeliverable(self.alerts.aws, subscribed)
+        refused = undeliverable(self.alerts.aws, subscribed, self.shared)
         return [number for number in subscribed if number not in refused]
 
     def listeners(self, policy: Policy) -> frozenset[str]:
@@ -87,5 +90,6 @@ class Subscribers:
         # Those that earlier releases subscribed for jobs have filters, and must not crowd the others out.
         items.sort(key=lambda item: (item.protocol == "sms", item.protocol == "email"))
         unfiltered = (item for item in items[:_MOST_FILTERS_READ] if not self.alerts.filter_of(item))
-        heard = (i for i in unfiltered if i.protocol != "sms" or not undeliverable(self.alerts.aws, [i.endpoint]))
+        aws = self.alerts.aws
+        heard = (i for i in unfiltered if i.protocol != "sms" or not undeliverable(aws, [i.endpoint], self.shared))
         return next(heard, None)

@@ -34,7 +34,7 @@ def current() -> StackResources:
         use_session(boto3.Session())
     deployment = _deployment(tuple((name, os.environ[name]) for name in os.environ if name.startswith("STALLWATCH_")))
     metrics.set_default_dimensions(service=deployment.name)
-    return StackResources(_clients(session), deployment)
+    return StackResources(_clients(session), deployment, may_write=True)
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stallwatch.aws.clients import Aws
 from stallwatch.config.deployment import Deployment
@@ -15,6 +15,8 @@ from stallwatch.store.table import Table
 class StackResources:
     aws: Aws
     deployment: Deployment
+    # These are a function's, so it may note things down for the others. A command that only reads may not.
+    may_write: bool = field(default=False, kw_only=True)
 
     @property
     def settings(self) -> Settings:

@@ -28,7 +28,7 @@ from stallwatch.watch.family import news_to_family, teach_family
 from stallwatch.watch.filing import file_incidents
 from stallwatch.watch.inspection import Inspection
 from stallwatch.watch.outbox import Tally, send_outbox, subscribe_recipients
-from stallwatch.watch.schedule import book_check, may_be_routine, put_off_until, queue_is_long
+from stallwatch.watch.schedule import book_check, may_be_routine, put_off_until, queue_is_long, wait_to_describe
 
 log = logging.getLogger(__name__)
 
@@ -58,15 +58,16 @@ def check(resources: StackResources, request: Request, seconds_left: float, tall
 
 def _check(resources: StackResources, row: RunRow, request: Request, deadline: float, tally: Tally) -> None:
     inspection = Inspection(resources.aws, resources.settings, row.run, deadline, resources)
-    refresh = request.due is None
-    if queue_is_long(request) and may_be_routine(row.run):
-        if refresh or row.run.job is None:
-            inspection.refresh()
-            refresh = False
-        if later := put_off_until(inspection.run, resources.settings):
-            book_check(resources, row, inspection.run, later)
-            return
-    if (decision := inspection.decide(refresh)) is None:
+    unmet, job = inspection.update_description(changed=request.due is None), inspection.run.job
+    # A job that is training can be checked by its last description.
+    if unmet and not (job and job.training):
+        wait_to_describe(resources, row, inspection.run, unmet, tally)
+        return
+    routine = queue_is_long(request) and may_be_routine(row.run)
+    if routine and (later := put_off_until(inspection.run, resources.settings)):
+        book_check(resources, row, inspection.run, later)
+        return
+    if (decision := inspection.decide()) is None:
         run = inspection.run
         row.save(replace(run, due=int(time.time() + _LOOK_AGAIN_AFTER) if run.missing_since else None))
         return

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 
 from stallwatch.actions.guards import read_guards
-from stallwatch.aws.clients import AWS_ERRORS, Aws
+from stallwatch.aws.clients import AWS_ERRORS, Aws, failure_of
 from stallwatch.config.policy import policy_for
 from stallwatch.config.settings import Settings
 from stallwatch.config.team_policies import without_unused_tags
@@ -17,12 +17,16 @@ from stallwatch.model.run import Run
 from stallwatch.model.units import HOUR
 from stallwatch.parsers.description import with_tags
 from stallwatch.rules.decide import decide
-from stallwatch.rules.decision import Decision, Verdict
+from stallwatch.rules.decision import Decision
 from stallwatch.rules.findings import RECOVERED, Finding
 from stallwatch.signals.gather import Gathered, Gatherer
 from stallwatch.signals.source import failed_reading
 from stallwatch.signals.status import read_job, read_tags
+from stallwatch.store.queue import BACKSTOP, Request
+from stallwatch.store.quotas import DescribeQuota, Urgency
 from stallwatch.store.resources import StackResources
+from stallwatch.store.runs import admit_run
+from stallwatch.watch.describing import need_to_confirm, need_to_describe
 from stallwatch.watch.family import with_family_pauses
 from stallwatch.watch.fleet import last_outage, survey
 from stallwatch.watch.lineage import with_lineage
@@ -32,8 +36,6 @@ log = logging.getLogger(__name__)
 
 # Status and tags read within this many seconds count as read just now.
 JUST_NOW = 3
-# In times refresh_every. Between these, only its tags are read.
-_DESCRIBE_HEALTHY_EVERY = 4
 # Only a job that has ended can be deleted, so "not found" of a running one is believed only after this long.
 DOUBT_NOT_FOUND_FOR = HOUR
 
@@ -50,13 +52,27 @@ class Inspection:
     resources: StackResources | None
     # For `explain`: every source is read, and the row on outages is left as it is.
     everything: bool = False
+    _updated: bool = False
     _status: Reading | None = None
     _recovery: tuple[Finding, ...] = ()
 
-    def decide(self, refresh: bool = False) -> Decision | None:
+    def update_description(self, changed: bool = False) -> Urgency | None:
+        """Describes the job if it needs that and the quota has room. Returns the need, if it is left unmet."""
+        self._updated = True
+        if changed:
+            self.run = replace(self.run, refreshed_at=0)
+        need = need_to_describe(self.run, self.settings, time.time())
+        if need and self._refresh(need):
+            return None
+        if need is Urgency.NEWS or not self._tags_have_changed():
+            return need
+        self.run = replace(self.run, refreshed_at=0)
+        return None if self._refresh(Urgency.NEWS) else Urgency.NEWS
+
+    def decide(self) -> Decision | None:
         """None if the job has never been found."""
-        if refresh or self._description_is_stale():
-            self.refresh()
+        if not self._updated:
+            self.update_description()
         if (job := self._job()) is None:
             return None
         # What a person has said to expect may be undone at any time.
@@ -71,7 +87,11 @@ class Inspection:
             gathered = replace(gathered, evidence=gatherer.with_hosts(gathered.evidence))
             decision = self._decide(gatherer, gathered.evidence)
         if decision.alerts or decision.stall:
-            decision, gathered = self._confirm(gatherer, gathered)
+            first, need = gathered, need_to_confirm(decision)
+            decision, gathered = self._confirm(gatherer, first, need)
+            # The guards have brought news, and there was no room for a routine description.
+            if self._status is None and need_to_confirm(decision) is Urgency.URGENT:
+                decision, gathered = self._confirm(gatherer, first, Urgency.URGENT)
         self.run = replace(self.run, cursors=gathered.cursors)
         return replace(decision, alerts=(*self._recovery, *decision.alerts))
 
@@ -86,11 +106,11 @@ class Inspection:
             aws=self.aws, job=job, policy=policy, now=now, deadline=self.deadline, everything=self.everything
         )
 
-    def _confirm(self, gatherer: Gatherer, gathered: Gathered) -> tuple[Decision, Gathered]:
+    def _confirm(self, gatherer: Gatherer, gathered: Gathered, need: Urgency) -> tuple[Decision, Gathered]:
         """Before anything is said or done, the status and tags are read again, after the slower sources."""
         evidence = gatherer.with_hosts(gathered.evidence)
         if self._status is None or time.time() - self.run.refreshed_at > JUST_NOW:
-            self.refresh()
+            self._refresh(need)
         if (job := self._job() or evidence.job) != evidence.job:
             gatherer = self._gatherer(job, gatherer.now)
             gathered = gatherer.gather(self.run.state, self.run.cursors)
@@ -132,40 +152,46 @@ class Inspection:
         job = self.run.job
         return replace(job, status="Stopping") if job and self.run.stop_attempt and not self.status_is_fresh else job
 
-    def _description_is_stale(self) -> bool:
-        run, job = self.run, self.run.job
-        if job is None or run.stop_attempt or run.state.stop_requested_at or run.state.phase.of(Source.STATUS).error:
-            return True
-        changes_often = not job.training or job.serverless or job.reported_step is not None
-        every, age = self.settings.refresh_every, time.time() - run.refreshed_at
-        if changes_often or age < every:
-            return changes_often
-        # A job that shows progress is still training, and it is described again before anything is said or done.
-        healthy = run.summary is not None and run.summary.verdict == Verdict.HEALTHY
-        if not healthy or age >= _DESCRIBE_HEALTHY_EVERY * every:
-            return True
-        return time.time() - run.tags_read_at >= every and not self._tags_are_unchanged(job)
-
-    def _tags_are_unchanged(self, job: Job) -> bool:
+    def _tags_have_changed(self) -> bool:
+        """They are read as often as refresh_every says, whether or not the job is described."""
+        job, read_at = self.run.job, max(self.run.refreshed_at, self.run.tags_read_at)
+        if job is None or time.time() - read_at < self.settings.refresh_every:
+            return False
         try:
             tags = read_tags(self.aws, job.arn)
         except AWS_ERRORS:
-            return False
+            return True
         self.run = replace(self.run, tags_read_at=time.time())
-        return without_unused_tags(with_tags(job, tags), self.settings.policies) == job
+        return without_unused_tags(with_tags(job, tags), self.settings.policies) != job
 
-    def refresh(self) -> None:
-        known = self.run.job
+    def _refresh(self, need: Urgency) -> bool:
+        """False if it must wait for room in the quota."""
+        quota = DescribeQuota(self.resources.table) if self.resources and self.resources.may_write else None
+        if quota and not quota.take(need):
+            return False
         try:
             job = read_job(self.aws, name_of_run(self.run.id))
         except AWS_ERRORS as error:
-            if known is None:
+            if quota and failure_of(error) is ReadFailure.THROTTLED:
+                quota.note_throttling()
+                if self.run.job is None:
+                    return False
+            if self.run.job is None:
                 raise
             self._status = failed_reading(Source.STATUS, error)
-            return
+        else:
+            self._take_description(job)
+        return True
+
+    def _take_description(self, job: Job | None) -> None:
+        known = self.run.job
         if job is None and self._doubt_not_found():
             self._status = Reading(error="ResourceNotFound", failure=ReadFailure.NOT_FOUND)
             return
+        if job and known is None and job.run_id != self.run.id and job.status == "InProgress" and self.resources:
+            # This row came from an event, whose creation time is not that of the job which now has the name.
+            admit_run(self.resources.table, job.run_id, due=int(time.time()) + BACKSTOP)
+            self.resources.queue.send(Request(job.run_id))
         if job is None or job.run_id != self.run.id:
             job = known and replace(known, status=DELETED)
         elif known:

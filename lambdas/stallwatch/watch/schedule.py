@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from dataclasses import replace
@@ -12,9 +13,11 @@ from stallwatch.model.run import Run
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import Verdict, shortest_stall
 from stallwatch.store.queue import BACKSTOP, Request
+from stallwatch.store.quotas import DescribeQuota, Urgency
 from stallwatch.store.resources import StackResources
 from stallwatch.store.runs import RunRow
 from stallwatch.watch.dispatch import HORIZON
+from stallwatch.watch.outbox import Tally
 
 # A request that has waited this long shows that checks are not keeping up, whichever quota or limit is the cause.
 LONGEST_QUEUE = 10
@@ -30,6 +33,17 @@ def book_check(resources: StackResources, row: RunRow, run: Run, at: int | None)
     row.save(replace(run, due=due, leased_until=0, summary=summary))
     if at is not None and soon:
         resources.queue.send(Request(run.id, due), at)
+
+
+def wait_to_describe(resources: StackResources, row: RunRow, run: Run, need: Urgency, tally: Tally) -> None:
+    """Books the check for its turn at the quota."""
+    # A job's further events must not each take a turn.
+    if not row.run.refreshed_at and (row.run.due or 0) > time.time() + BACKSTOP:
+        return
+    turn, created_at = DescribeQuota(resources.table).next_turn(need), int(run.id.rpartition("#")[2])
+    if run.job is None and turn > created_at + resources.settings.blind_after:
+        tally.note_failure("describe a new job in time", "the account's DescribeTrainingJob quota is used up")
+    book_check(resources, row, run, math.ceil(turn))
 
 
 def queue_is_long(request: Request) -> bool:

@@ -18,11 +18,11 @@ def track(resources: StackResources, detail: Mapping[str, Any]) -> None:
     name = detail["TrainingJobName"]
     if not in_scope(name, resources.settings):
         return
-    if described := describe(resources.aws, name):
+    if (milliseconds := str(detail.get("CreationTime"))).isdecimal() and "TrainingJobStatus" in detail:
+        # The check describes the job, and a second call would spend a scarce quota.
+        status, created_at = detail["TrainingJobStatus"], int(milliseconds) / 1000
+    elif described := describe(resources.aws, name):
         status, created_at = described["TrainingJobStatus"], described["CreationTime"].timestamp()
-    elif (milliseconds := str(detail.get("CreationTime"))).isdecimal():
-        # "Not found" may be wrong, so the event is taken at its word, and the check goes on looking.
-        status, created_at = detail.get("TrainingJobStatus", ""), int(milliseconds) / 1000
     else:
         return  # If the job is there, the next listing finds it.
     run = run_id(name, created_at)
