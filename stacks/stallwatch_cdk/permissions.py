@@ -154,15 +154,20 @@ class Permissions(AlertPermissions):
         capacity = [self._arn("sagemaker", f"{kind}/*") for kind in ("training-plan", "reserved-capacity")]
         to_sagemaker = {"StringEquals": {"iam:PassedToService": "sagemaker.amazonaws.com"}}
         at_creation = {"StringEquals": {"sagemaker:TaggingAction": RestartJob.operation}}
+        keys = list(self.settings.kms_keys)
         return [
             self._on_jobs(["sagemaker:DescribeTrainingJob", "sagemaker:ListTags"]),
-            Allow(["dynamodb:GetItem"], [self.table.table_arn]),
+            # These show which other jobs use the same checkpoints.
+            _anywhere("sagemaker:ListTrainingJobs"),
+            Allow(["dynamodb:GetItem", "dynamodb:BatchGetItem"], [self.table.table_arn]),
             Allow([create], new_jobs, why_wildcard=why),
             Allow([create], capacity, why_wildcard="A restart uses whichever training plan the stopped job had."),
             Allow(["sagemaker:AddTags"], new_jobs, at_creation, why),
             Allow(["iam:PassRole"], self.settings.restart_roles_in(self.stack.account), to_sagemaker),
             # This ends a warm pool.
             self._on_jobs(["sagemaker:UpdateTrainingJob"], {"NumericEquals": {"sagemaker:KeepAlivePeriod": "0"}}),
+            # SageMaker asks for this grant to encrypt the new job's volume.
+            *([Allow(["kms:CreateGrant"], keys, {"Bool": {"kms:GrantIsForAWSResource": "true"}})] if keys else []),
         ]
 
     def _stop(self) -> list[Allow]:

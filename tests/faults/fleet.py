@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from itertools import count
+from types import MappingProxyType
 
 import boto3
 
@@ -11,6 +12,7 @@ from stallwatch.aws.clients import Aws
 from stallwatch.config.settings import Settings
 from stallwatch.model.job import run_id
 from stallwatch.model.units import HOUR, MINUTE
+from stallwatch.store.controls import set_paused
 from stallwatch.store.table import Table
 from stallwatch_sandbox import EMAIL, Job
 
@@ -117,6 +119,37 @@ class Subject:
     restarts: bool = False
     # When a person stops it, before the watchdog would.
     stopped_by_person_at: float | None = None
+    resubmission: "Resubmission | None" = None
+
+
+class Resubmission:
+    """Once the watchdog has stopped the job, a person submits another with the same checkpoints."""
+
+    # The seconds after the stop within which they do it.
+    TIMES = MappingProxyType({"while stopping": (0, 120), "at quota": (120, 360), "in a pause": (120, 480)})
+
+    def __init__(self, world, random, job):
+        self.world, self.old = world, job
+        self.when = random.choice(list(self.TIMES))
+        self.delay = random.uniform(*self.TIMES[self.when])
+        self.name = random.choice(("resubmission", "outside-job-prefixes"))
+        self.job, self.paused_until = None, 0
+        if self.when == "at quota":
+            world.sagemaker.quotas[job.record.details["ResourceConfig"]["InstanceType"]] = 1
+        world.sagemaker.on_change.append(self._notice)
+
+    def _notice(self, record):
+        world = self.world
+        if record is not self.old.record or record.status != "Stopping":
+            return
+        world.at(world.t + self.delay, self._submit)
+        if self.when == "in a pause":
+            self.paused_until = world.t + 500
+            world.at(world.t + 1, lambda: set_paused(table_of(world), True))
+            world.at(self.paused_until, lambda: set_paused(table_of(world), False))
+
+    def _submit(self):
+        self.job = trains(self.world, self.name, CheckpointConfig=self.old.record.details["CheckpointConfig"])
 
 
 def launch_fleet(world, random, faults_end):
@@ -159,8 +192,11 @@ def launch_fleet(world, random, faults_end):
     for delay, status in ((25 * MINUTE, "Stopping"), (27 * MINUTE, "Stopped")):
         world.at(abandoned_at + delay, lambda status=status: abandoned.set_status(status))
     world.sagemaker.quotas["ml.g6.xlarge"] = 1
+    resubmitted = restarts("resubmitted", 5 * MINUTE, hangs_under_fixed_rule, instance_type="ml.g6.2xlarge")
+    resubmitted.resubmission = Resubmission(world, random, resubmitted.job)
     return [
         *map(Subject, healthy),
+        resubmitted,
         Subject(abandoned, abandoned_at, stopped_by_person_at=abandoned_at + 25 * MINUTE),
         restarts("resumes", 35 * MINUTE, hangs),
         restarts("resumes-at-quota", 5 * MINUTE, hangs_under_fixed_rule, instance_type="ml.g6.xlarge"),
@@ -173,5 +209,10 @@ def launch_fleet(world, random, faults_end):
 
 
 FLEET_SETTINGS = settings(
-    sms=(PHONE,), stop_spinning=True, max_stops_per_hour=5, restart_timeout="3h", outage_hold="45m"
+    job_prefixes="spot brief just steady sparse looks pauses abandoned res trial fixed spinning alert",
+    sms=(PHONE,),
+    stop_spinning=True,
+    max_stops_per_hour=5,
+    restart_timeout="3h",
+    outage_hold="45m",
 )

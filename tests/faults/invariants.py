@@ -14,11 +14,15 @@ from tests.faults.fleet import accepted_stops, data
 COUNTDOWN = 15 * MINUTE
 # The longest wait between two checks, and a very late run's wait to be queued again.
 CATCH_UP = 15 * MINUTE
+# SageMaker can't create a job on a condition, so one submitted this shortly before the request can't be ruled out.
+UNSEEN_FOR = 5
 
 
 def assert_invariants(world, subjects, steps, faults_end):
     owed, filed = alerts_stored(steps), incidents_filed(world)
     met_outage = any((step.saved_run or {}).get("memory", {}).get("met_outage") for step in steps)
+    faults_end = max([faults_end, *(each.resubmission.paused_until for each in subjects if each.resubmission)])
+    no_restart_is_a_second_writer(world, steps)
     for subject in subjects:
         only_a_hung_job_is_stopped(world, subject)
         an_automatic_stop_follows_a_warning(world, subject)
@@ -97,6 +101,18 @@ def a_stop_is_reported_and_tagged(world, subject):
     assert ({STOPPED_AT_TAG, STOPPED_REASON_TAG} <= job.tags.keys()) == stopped, f"{job.name}: so do its tags"
 
 
+def no_restart_is_a_second_writer(world, steps):
+    def prefix(request):
+        return request.get("CheckpointConfig", {}).get("S3Uri")
+
+    for step in (each for each in steps if each.applied and each.call.name == "sagemaker:CreateTrainingJob"):
+        name, sent_at = step.call.params["TrainingJobName"], world.start + step.call.t
+        for other in world.sagemaker.jobs.values():
+            was_running = other.created < sent_at - UNSEEN_FOR and not (other.ended and other.phases[-1][1] <= sent_at)
+            shares = other.name != name and prefix(other.details) == prefix(step.call.params)
+            assert not (shares and was_running), f"{name} was made while {other.name} used its checkpoints"
+
+
 def a_restart_makes_one_job_and_is_reported(world, subject, filed, steps):
     job, stops = subject.job, accepted_stops(world, subject.job)
     made = [
@@ -105,7 +121,10 @@ def a_restart_makes_one_job_and_is_reported(world, subject, filed, steps):
         if each.request["TrainingJobName"].startswith(f"{job.name}-restart")
     ]
     failures = {data(message)["reason_code"] for message in heard(subject, "restart_failed")}
-    if failures:
+    if failures == {"shared_checkpoints"}:
+        assert subject.resubmission, f"{job.name} shares its checkpoints with no job"
+        assert all(subject.resubmission.job.name in each.email for each in heard(subject, "restart_failed"))
+    elif failures:
         # A crash after slow calls leaves no proof of whose stop it was, and then no job is the safe answer.
         stop = next(
             s for s in steps if s.applied and s.call.params == {"TrainingJobName": job.name} and "Stop" in s.call.name

@@ -35,9 +35,11 @@ def test_the_guarantees_hold_through_a_storm_of_faults(seed, totals):
         world.run_until(faults_end + 15 * MINUTE)
         while any(job.status == "InProgress" for job in doomed) and world.t < 4 * HOUR:
             world.run_for(5 * MINUTE)
-        world.run_for(10 * MINUTE)
+        # A restart may yet have to wait out a pause.
+        world.run_for(12 * MINUTE)
 
     assert_invariants(world, subjects, injector.steps, faults_end)
+    totals.update(f"resubmissions {each.resubmission.when}" for each in subjects if each.resubmission)
     sent = [step.alert_id for step in injector.steps if step.alert_id]
     totals.update({f"faults: {name}": number for name, number in injector.counts.items()})
     totals.update(faults=injector.counts.total(), calls=len(injector.steps), jobs=len(subjects))

@@ -98,7 +98,8 @@ def test_restart_stops_waits_for_the_quota_and_makes_one_job(cli, world, stalled
     world.sagemaker.quotas["ml.g5.2xlarge"] = 1
     done = cli("restart", "bert-base", "--yes", "--json").json
     name = stalled.restarted_as.name
-    assert (done["outcome"], done["new_job"], done["max_runtime_seconds"]) == ("restarted", name, 28 * 86400 - 22 * 60)
+    left = 28 * 86400 - stalled.stops[0] - 2 * MINUTE
+    assert (done["outcome"], done["new_job"], done["max_runtime_seconds"]) == ("restarted", name, left)
     assert cli("restart", "bert-base", "--yes", "--json").json["outcome"] == "already_restarted"
     cli("stop", "bert-base", "--yes").fails_with(f"was restarted as {name}")
     world.run_for(5 * MINUTE)

@@ -38,6 +38,14 @@ JOBS = {
         {"ResourceConfig": {"InstancePreferences": [P5]}},
         {"ResourceConfig": {"InstancePreferences": [P5], "SelectedInstanceType": "ml.p5.48xlarge"}},
     ),
+    "preferences with their count echoed": (
+        {"ResourceConfig": {"InstancePreferences": [P5]}},
+        {"ResourceConfig": {"InstancePreferences": [P5], "InstanceCount": P5["InstanceCount"]}},
+    ),
+    "profiler off from the start": (
+        {"ProfilerConfig": {"DisableProfiler": True}},
+        {"ProfilerConfig": {"DisableProfiler": True, "S3OutputPath": "s3://training"}},
+    ),
     "built-in algorithm": (
         {"AlgorithmSpecification": XGBOOST},
         {"AlgorithmSpecification": {**XGBOOST, "MetricDefinitions": [{"Name": "train:mae", "Regex": "mae:(.*)"}]}},
@@ -90,7 +98,7 @@ def test_a_restart_asks_once_for_what_the_first_job_asked_for(world, kind):
     assert request == training_request(job.restarted_as.name, **asked, StoppingCondition={"MaxRuntimeInSeconds": 1000})
 
 
-@pytest.mark.parametrize("kind", ["heterogeneous", "preferences", "built-in algorithm", "own metrics and empty values"])
+@pytest.mark.parametrize("kind", sorted(JOBS.keys() - {"vpc", "training plan", "profiler switched off"}))
 def test_the_sandbox_refuses_a_plain_echo(world, kind):
     asked, shown = JOBS[kind]
     with pytest.raises(ClientError, match="ValidationException"):

@@ -74,6 +74,7 @@ def assert_refusal(refusal, code, words=""):
         ({}, {"settings": settings(restart_roles="arn:aws:iam::*:role/sagemaker")}, None, ""),
         ({"name": "job-restart1-abc123"}, {}, None, ""),
         ({"name": "job-restart2-abc123"}, {}, "too_many_restarts", "max_restarts setting allows (2)"),
+        ({"volume_key": "1234abcd"}, {}, "volume_key_not_listed", "kms_keys"),
         ({"runtime_left": 0}, {}, "no_runtime_left", "MaxRuntimeInSeconds"),
     ],
 )
@@ -82,7 +83,7 @@ def test_who_may_be_restarted_is_judged_alike_before_and_after_the_stop(gate, jo
 
 
 @pytest.mark.parametrize(("stop_at", "ends_at"), [(None, NOW + 120), (NOW - 500, NOW + 120), (NOW + 900, NOW + 1020)])
-@pytest.mark.parametrize(("spare", "code"), [(0, "no_runtime_left"), (1, None)])
+@pytest.mark.parametrize(("spare", "code"), [(599, "no_runtime_left"), (600, None)])
 def test_the_wait_for_the_stop_and_the_stop_itself_use_up_run_time(stop_at, ends_at, spare, code):
     assert_refusal(before_stop(replace(JOB, runtime_left=ends_at + spare), stop_at=stop_at), code)
 

@@ -89,6 +89,8 @@ def _holds(operator, value, wanted):
     match operator:
         case "StringEquals":
             return value in wanted
+        case "Bool":
+            return str(value).lower() in wanted
         case "NumericEquals":
             return value in map(float, wanted)
         case "StringLike":
@@ -99,11 +101,12 @@ def _holds(operator, value, wanted):
 
 
 def also_asked_for(call):
-    """CreateTrainingJob is authorized for its role, its tags and its training plan too."""
+    """CreateTrainingJob is authorized for its role, its tags, its training plan and its volume's key too."""
     if call.name != "sagemaker:CreateTrainingJob":
         return []
-    plan = call.params["ResourceConfig"].get("TrainingPlanArn")
+    plan, key = (call.params["ResourceConfig"].get(name) for name in ("TrainingPlanArn", "VolumeKmsKeyId"))
     return [
+        *([Request("kms:CreateGrant", key, {"kms:GrantIsForAWSResource": True})] if key else []),
         Request("iam:PassRole", call.params["RoleArn"], {"iam:PassedToService": "sagemaker.amazonaws.com"}),
         Request("sagemaker:AddTags", request_for(call).resource, {"sagemaker:TaggingAction": "CreateTrainingJob"}),
         *(Request(call.name, each) for each in ([plan, arn("sagemaker", "reserved-capacity/any")] if plan else [])),

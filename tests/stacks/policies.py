@@ -52,6 +52,9 @@ CONFIGURATIONS = {
     ),
     "allow_stop off, even with restart_roles": watchdog(allow_stop=False, restart_roles="arn:aws:iam::*:role/train"),
     "restart_roles": watchdog(restart_roles="arn:aws:iam::*:role/train"),
+    "restart_roles and kms_keys": watchdog(
+        restart_roles="arn:aws:iam::*:role/train", kms_keys="arn:aws:kms:us-east-1:123456789012:key/volumes"
+    ),
     "buckets and kms_keys": watchdog(buckets="train*", kms_keys="arn:aws:kms:us-east-1:123456789012:key/events"),
     "warning_protocols without sms": watchdog(warning_protocols="email"),
     "job_email_domains and job_sms_prefixes": watchdog(**JOB_RECIPIENTS),

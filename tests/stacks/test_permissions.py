@@ -29,6 +29,7 @@ def record(settings):
         sandbox.create_job("third")
         tags = {"stallwatch:email": "me@example.org", "stallwatch:sms": "+447700900123"}
         resources = {"InstanceType": "ml.g5.2xlarge", "InstanceCount": 1, "KeepAlivePeriodInSeconds": 600}
+        resources["VolumeKmsKeyId"] = settings.kms_keys[0]
         job = sandbox.create_job(
             "hangs",
             tensorboard=True,
@@ -136,6 +137,7 @@ def test_only_the_restart_function_may_create_a_job_and_it_exists_only_with_rest
         Request("iam:PassRole", ROLE, {"iam:PassedToService": "lambda.amazonaws.com"}),
         Request("sagemaker:CreateTrainingJob", JOB),
         Request("sagemaker:AddTags", f"{JOB}-restart1-abc123"),
+        Request("kms:CreateGrant", EVERYTHING.kms_keys[0]),
         Request("sagemaker:UpdateTrainingJob", JOB, {"sagemaker:EnableRemoteDebug": "true"}),
         Request("sagemaker:UpdateTrainingJob", JOB, {"sagemaker:KeepAlivePeriod": 3600}),
         Request("sagemaker:StopTrainingJob", JOB),

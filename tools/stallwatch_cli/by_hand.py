@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 
 from stallwatch.actions.resubmit import QUOTA_IN_USE, WARM_POOL_ALIVE, OldJob, resubmit
 from stallwatch.actions.stop import came_too_late
+from stallwatch.actions.writer_search import CheckpointsInUse, SearchIncomplete, WriterSearch
 from stallwatch.aws.clients import AWS_ERRORS, Aws, error_code
 from stallwatch.config.deployment import STOPPED_BY_HAND_TAG
 from stallwatch.model.job import Job
@@ -100,12 +101,26 @@ def wait_until_ended(aws: Aws, job: Job) -> OldJob:
     return old
 
 
-def resubmit_patiently(aws: Aws, old: OldJob, runtime: int, *, new_hosts: bool) -> None:
+def require_no_other_writer(search: WriterSearch | None) -> None:
+    """Waits while the account's jobs can't be seen, unless that is for want of a permission."""
+    deadline, way_out = time.time() + _LONGEST_WAIT, "To restart it all the same, add --allow-shared-checkpoints"
+    while search:
+        try:
+            return search.require_none()
+        except CheckpointsInUse as found:
+            raise CommandError(f"{search.job.name} was not restarted: {found}. {way_out}") from None
+        except SearchIncomplete as error:
+            if error.is_denied or time.time() >= deadline:
+                raise CommandError(f"{search.job.name} was not restarted. {error}. {way_out}") from None
+        time.sleep(_POLL_EVERY)
+
+
+def resubmit_patiently(aws: Aws, old: OldJob, runtime: int, search: WriterSearch | None, *, new_hosts: bool) -> None:
     """Waits while the old job's instances still count against the quota."""
     deadline = time.time() + _LONGEST_WAIT
     while True:
         try:
-            return resubmit(aws, old, runtime, new_hosts=new_hosts)
+            return resubmit(aws, old, runtime, new_hosts=new_hosts, last_look=lambda _: require_no_other_writer(search))
         except ClientError as error:
             if error_code(error) not in (QUOTA_IN_USE, WARM_POOL_ALIVE) or time.time() >= deadline:
                 raise

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from stallwatch.model.job import name_of_run
+from stallwatch.model.job import OLDEST_JOB, name_of_run
 from stallwatch.model.phrases import when
 from stallwatch.store.runs import load_run, off_schedule
-from stallwatch.watch.discovery import EVERY, OLDEST_JOB, Stretch, list_jobs
+from stallwatch.watch.discovery import EVERY, Stretch, list_jobs
 from stallwatch_cli.checkup import CheckupResult, CheckupState, CheckupTarget
 
 # At a page a second, a longer history would keep the user waiting.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
@@ -50,6 +51,7 @@ def play_together(
     _refuse_repeated_names(timelines)
     settings = settings or Settings()
     settings = settings if settings.email else settings.updated({"email": EMAIL})
+    settings = _with_recorded_roles(settings, timelines)
     with Sandbox(settings, start=min(timeline.start for timeline in timelines), region=region) as sandbox:
         sandbox.functions.keep_successes = False
         for instance_type, price in (prices or {}).items():
@@ -133,6 +135,17 @@ class _Playback:
         self._failed = True
         self.retire()
         self._on_error(self._timeline, error)
+
+
+def _with_recorded_roles(settings: Settings, timelines: Sequence[Timeline]) -> Settings:
+    """A recorded role is not of the sandbox's account: it is of its own, or has zeros where that was left out."""
+    listed = []
+    for role in dict.fromkeys(str(timeline.request.get("RoleArn")) for timeline in timelines):
+        if account := re.search(r"(?<=:)\d{12}(?=:)", role):
+            allowed = settings.restart_roles_in(account[0])
+            masked = [re.sub(r":\d{12}:", f":{'0' * 12}:", each) for each in allowed]
+            listed += [role] if role in (*allowed, *masked) else []
+    return settings.updated({"restart_roles": [*settings.restart_roles, *listed]}) if listed else settings
 
 
 def _refuse_repeated_names(timelines: Sequence[Timeline]) -> None:

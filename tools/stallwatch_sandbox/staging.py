@@ -14,6 +14,7 @@ from stallwatch_sandbox.job import Job
 from stallwatch_sandbox.sandbox import Sandbox
 from stallwatch_sandbox.services.base import AwsError, Json
 from stallwatch_sandbox.services.s3 import LazyBody, split_uri
+from stallwatch_sandbox.services.training_requests import completed
 from stallwatch_sandbox.timeline import Timeline, TimelineError, TimelineLine
 from stallwatch_sandbox.timeline_fields import NOT_RECORDED
 
@@ -30,7 +31,7 @@ def schedule(sandbox: Sandbox, timeline: Timeline, on_error: Callable[[Exception
     source, began = timeline.path or timeline.job, sandbox.t
     _create_buckets(sandbox, timeline)
     try:
-        job = sandbox.submit(dict(timeline.request))
+        job = sandbox.submit(completed(dict(timeline.request)))
     except AwsError as error:
         raise TimelineError(source, timeline.first_line, error.message) from None
     lines = iter(timeline.lines)

@@ -2,28 +2,91 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 from stallwatch.actions.resubmit import OldJob, failure, resubmit
+from stallwatch.actions.writer_search import FRESH_FOR, CheckpointsInUse, SearchIncomplete, WriterSearch
+from stallwatch.aws.clients import AWS_ERRORS, error_code
+from stallwatch.config.deployment import RESTART_TIMEOUT
 from stallwatch.config.policy import policy_for
+from stallwatch.model.codec import encode
 from stallwatch.model.job import name_of_run
-from stallwatch.rules.restart_gate import refusal_after_stop
+from stallwatch.model.restart import PendingRestart
+from stallwatch.parsers.masking import mask_secrets
+from stallwatch.rules.restart_gate import NoRestartCode, leaves_its_policy, refusal_after_stop
 from stallwatch.store.controls import paused_since
 from stallwatch.store.resources import StackResources
 from stallwatch.store.runs import load_run
 
-NOT_OWED = "RestartNotOwed"
+NOT_OWED, SEARCH_INCOMPLETE = "RestartNotOwed", "SearchIncomplete"
+# The rest of the function's time is for creating the job.
+_SEARCHING_TIME = RESTART_TIMEOUT - 15
+_LONGEST_MESSAGE = 300
 
 
-def restart_run(resources: StackResources, run_id: str) -> str:
-    """Returns the new job's name. AWS errors pass through, and a refusal is raised as one."""
-    row = load_run(resources.table, run_id) if run_id.startswith("run#") else None
-    if row is None or (pending := row.run.restart) is None or pending.attempted_at is None:
-        raise failure(NOT_OWED, "No check has asked for a restart of this run")
-    old = OldJob.read(resources.aws, name_of_run(run_id))
-    if old is None or old.job.run_id != run_id:
-        raise failure(NOT_OWED, "The job no longer exists")
-    if refusal := refusal_after_stop(old.job, policy_for(old.job, resources.settings), pending):
-        raise failure(NOT_OWED, refusal.why)
-    if paused_since(resources.table) is not None:
-        raise failure(NOT_OWED, "Restarts are paused")
-    resubmit(resources.aws, old, int(old.job.runtime_left or 0), new_hosts=pending.new_hosts)
-    return old.job.restart_name
+class _Refused(Exception):
+    """Its arguments are a NoRestartCode and the reason."""
+
+
+def restart_run(resources: StackResources, run_id: str) -> dict[str, Any]:
+    """The answer has the new `job`, or a `refusal` that is final, or an `error`."""
+    attempt = _Attempt(resources, run_id, time.time() + _SEARCHING_TIME)
+    try:
+        return attempt.make()
+    except _Refused as refused:
+        return {"refusal": refused.args[0], "message": refused.args[1]}
+    except CheckpointsInUse as found:
+        return {"refusal": NoRestartCode.SHARED_CHECKPOINTS, "message": str(found)}
+    except SearchIncomplete as error:
+        answer: dict[str, Any] = {"error": SEARCH_INCOMPLETE, "message": str(error), "cause": error.code}
+    except AWS_ERRORS as error:
+        # SageMaker quotes the value that it refuses, which may be a secret.
+        said = mask_secrets((getattr(error, "response", None) or {}).get("Error", {}).get("Message") or "")
+        operation = getattr(error, "operation_name", "")
+        answer = {"error": error_code(error), "message": said[:_LONGEST_MESSAGE], "operation": operation}
+    return answer | ({"searched": encode(attempt.search.searched)} if attempt.search else {})
+
+
+@dataclass
+class _Attempt:
+    resources: StackResources
+    run_id: str
+    deadline: float
+    search: WriterSearch | None = None
+
+    def make(self) -> dict[str, Any]:
+        old, pending = self._owed()
+        job, aws, table = old.job, self.resources.aws, self.resources.table
+        # Whoever ran a job on these checkpoints since the stop has taken the work over, even if that job has ended.
+        stopped_at = job.stopping_since or job.phase_since
+        self.search = search = WriterSearch(aws, job, stopped_at, table, self.deadline, pending.searched)
+
+        def last_look(tags: Mapping[str, str]) -> None:
+            if refusal := leaves_its_policy(job, policy_for(job, self.resources.settings), tags):
+                raise _Refused(*refusal)
+            began = time.time()
+            search.require_none()
+            if time.time() - began > FRESH_FOR:
+                self._owed()
+                search.require_none()
+
+        resubmit(aws, old, int(job.runtime_left or 0), new_hosts=pending.new_hosts, last_look=last_look)
+        latecomer = search.latecomer()
+        return {"job": job.restart_name} | ({"shared_with": latecomer} if latecomer else {})
+
+    def _owed(self) -> tuple[OldJob, PendingRestart]:
+        resources, run_id = self.resources, self.run_id
+        row = load_run(resources.table, run_id) if run_id.startswith("run#") else None
+        if row is None or (pending := row.run.restart) is None or pending.attempted_at is None:
+            raise failure(NOT_OWED, "No check has asked for a restart of this run")
+        old = OldJob.read(resources.aws, name_of_run(run_id))
+        if old is None or old.job.run_id != run_id:
+            raise failure(NOT_OWED, "The job no longer exists")
+        if refusal := refusal_after_stop(old.job, policy_for(old.job, resources.settings), pending):
+            raise failure(NOT_OWED, refusal.why)
+        if paused_since(resources.table) is not None:
+            raise failure(NOT_OWED, "Restarts are paused")
+        return old, pending

@@ -8,12 +8,11 @@ from typing import Any
 
 from botocore.model import ListShape, Shape, StructureShape
 
-from stallwatch.config.deployment import RECORD_TAGS
+from stallwatch.config.deployment import passes_to_restart
 from stallwatch.model.job import OWNER_TAG, Job
-from stallwatch.model.lineage import FIRST_JOB_TAG, RESTARTED_FROM_TAG
+from stallwatch.model.lineage import MOST_TAGS, lineage_tags
 from stallwatch.model.units import DAY
 
-_MOST_TAGS = 50
 # Describe gives a zero for these where the job set nothing.
 _UNSET_IF_ZERO = ("VolumeSizeInGB", "InstanceCount", "KeepAlivePeriodInSeconds")
 
@@ -25,7 +24,7 @@ def restart_request(
     request: dict[str, Any] = _selected(described, shape)
     if resources := request.get("ResourceConfig"):
         request["ResourceConfig"] = _as_requested(resources)
-    if described.get("ProfilingStatus") == "Disabled":
+    if described.get("ProfilingStatus") == "Disabled" or request.get("ProfilerConfig", {}).get("DisableProfiler"):
         # Describe goes on showing the configuration and rules of a profiler that was switched off.
         request.pop("ProfilerRuleConfigurations", None)
         request["ProfilerConfig"] = {"DisableProfiler": True}
@@ -80,6 +79,10 @@ def _as_requested(resources: Mapping[str, Any]) -> dict[str, Any]:
         chosen_by_sagemaker.append("InstanceType")
     if "InstanceGroups" in resources:
         chosen_by_sagemaker.append("InstanceCount")
+    # Each of these is given on the preferences or beside them, never both.
+    for own, beside in (("InstanceCount", "InstanceCount"), ("TrainingPlanArns", "TrainingPlanArn")):
+        if any(own in preference for preference in resources.get("InstancePreferences", ())):
+            chosen_by_sagemaker.append(beside)
     return {name: value for name, value in resources.items() if name not in chosen_by_sagemaker}
 
 
@@ -93,6 +96,5 @@ def _limited(condition: Mapping[str, int], runtime: int) -> dict[str, int]:
 
 def _with_lineage(job: Job, tags: Mapping[str, str]) -> dict[str, str]:
     """Where a job has no room for both, its own tags come first."""
-    kept = {key: value for key, value in tags.items() if key not in RECORD_TAGS and not key.lower().startswith("aws:")}
-    lineage = [(RESTARTED_FROM_TAG, job.name), (FIRST_JOB_TAG, job.first_name)]
-    return kept | dict(lineage[: max(0, _MOST_TAGS - len(kept))])
+    kept = {key: value for key, value in tags.items() if passes_to_restart(key)}
+    return kept | lineage_tags(job.name, job.first_name, job.restart_name, MOST_TAGS - len(kept))

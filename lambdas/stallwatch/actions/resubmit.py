@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from botocore.exceptions import ClientError
 
 from stallwatch.actions.restart_request import restart_request, without_refused_part
+from stallwatch.actions.writer_search import WriterSearch
 from stallwatch.aws.clients import Aws, error_code
 from stallwatch.model.job import Job
 from stallwatch.parsers.description import parse_job
@@ -16,10 +17,12 @@ from stallwatch.signals.status import describe, read_tags
 
 # Both pass within minutes of a stop. The second is Stallwatch's own code.
 QUOTA_IN_USE, WARM_POOL_ALIVE = "ResourceLimitExceeded", "WarmPoolStillAlive"
+# It is given the new job's tags just before each request, and raises to call that off.
+LastLook = Callable[[Mapping[str, str]], None]
 
 
-def failure(code: str, message: str) -> ClientError:
-    return ClientError({"Error": {"Code": code, "Message": message}}, "CreateTrainingJob")
+def failure(code: str, message: str, operation: str = "CreateTrainingJob") -> ClientError:
+    return ClientError({"Error": {"Code": code, "Message": message}}, operation)
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,19 @@ class OldJob:
         return cls(parse_job(described, tags), described, tags)
 
 
-def resubmit(aws: Aws, old: OldJob, runtime: int, *, new_hosts: bool) -> None:
-    """Safe to repeat: it makes the job called `old.job.restart_name`, once. AWS errors pass through."""
+def resubmit(aws: Aws, old: OldJob, runtime: int, *, new_hosts: bool, last_look: LastLook | None = None) -> None:
+    """Safe to repeat: it makes the job called `old.job.restart_name`, once. AWS errors pass through.
+
+    Unless another is given, the last look is a search for other jobs with the same checkpoints.
+    """
+    search = WriterSearch(aws, old.job)
+    last_look = last_look or (lambda _: search.require_none())
     if new_hosts:
         _end_warm_pool(aws, old)
     shape: Any = aws.sagemaker.meta.service_model.operation_model("CreateTrainingJob").input_shape
     request: dict[str, Any] | None = restart_request(old.job, old.described, old.tags, shape, runtime)
     while request:
+        last_look({tag["Key"]: tag["Value"] for tag in request["Tags"]})
         try:
             aws.sagemaker.create_training_job(**request)
             return

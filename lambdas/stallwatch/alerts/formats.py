@@ -48,7 +48,7 @@ def email(content: AlertContent) -> str:
 
 def sms(content: AlertContent) -> str:
     """One part: nothing but the job's name, which is plain ASCII, comes from the user."""
-    text = f"{subject(content)}."
+    text = _sms_opening(content)
     for part in _sms_parts(content):
         if len(text) + 1 + len(part) <= SMS_LENGTH:
             text += f" {part}"
@@ -148,6 +148,14 @@ def _details(content: AlertContent) -> list[str]:
 def _section(title: str, lines: Iterable[str]) -> str:
     body = "".join(f"\n  {line}" for line in lines)
     return f"{title}:{body}" if body else ""
+
+
+def _sms_opening(content: AlertContent) -> str:
+    if content.restarted_as is None:
+        return f"{subject(content)}."
+    # Two long names don't fit, and the new one begins like the old.
+    both = f"{subject(content)} as {content.restarted_as}."
+    return both if len(both) <= SMS_LENGTH else f"Stallwatch: a stalled job was restarted as {content.restarted_as}."
 
 
 def _sms_parts(content: AlertContent) -> list[str]:

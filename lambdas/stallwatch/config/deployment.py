@@ -51,6 +51,10 @@ TRACK_TIMEOUT = 30
 RESTART_TIMEOUT = 40
 
 
+def passes_to_restart(tag_key: str) -> bool:
+    return tag_key not in RECORD_TAGS and not tag_key.lower().startswith("aws:")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Deployment:
     name: str

@@ -16,6 +16,7 @@ from stallwatch.config.policy_slips import meant_to_spare
 from stallwatch.config.settings import Settings
 from stallwatch.config.team_policies import TeamPolicy
 from stallwatch.model.job import TAG_PREFIX, Job
+from stallwatch.model.lineage import first_name, may_descend_from
 
 BUILT_IN_THRESHOLD = 1800.0
 MAX_RECIPIENTS = 10
@@ -181,7 +182,15 @@ def _rule_actions(typed: str) -> Iterator[tuple[str, object]]:
 
 
 def in_scope(job_name: str, settings: Settings) -> bool:
-    return not settings.job_prefixes or job_name.lower().startswith(settings.job_prefixes)
+    """A restart's name may have been cut short in the middle of a prefix."""
+    name, prefixes = job_name.lower(), settings.job_prefixes
+    return not prefixes or name.startswith(prefixes) or any(may_descend_from(name, prefix) for prefix in prefixes)
+
+
+def _is_in_scope(job: Job, settings: Settings) -> bool:
+    """Where a restart has its first job's whole name, the cut one need not be taken on trust."""
+    is_cut = job.first_name != first_name(job.name, {})
+    return in_scope(job.first_name if is_cut else job.name, settings)
 
 
 def _restarting(settings: Settings, action: object, origin: str) -> bool:
@@ -217,7 +226,7 @@ def policy_for(job: Job, settings: Settings) -> Policy:
         action, chosen["action"] = False, f"policy {spared_by.name}, where a setting stands among the tags to match"
     return Policy(
         settings=settings,
-        watched=in_scope(job.name, settings) and own.made.get("watch", opted_in or tried_to),
+        watched=_is_in_scope(job, settings) and own.made.get("watch", opted_in or tried_to),
         stopping=settings.allow_stop and (settings.stops_jobs if action is None else bool(action)),
         restarting=_restarting(settings, action, own.origins.get("action", "")),
         threshold=threshold or settings.threshold,

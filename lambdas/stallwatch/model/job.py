@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from stallwatch.model.codec import Stored
 from stallwatch.model.lineage import first_name, restart_name, restart_number
+from stallwatch.model.units import DAY
 
 TAG_PREFIX = "stallwatch:"
 OWNER_TAG = "owner"
@@ -17,6 +18,8 @@ TRAINING = "Training"
 BILLED_PHASES = ("Downloading", TRAINING, "Uploading", "Stopping")
 # Not one of SageMaker's statuses: the job is no longer there.
 DELETED = "Deleted"
+# A job may wait 28 days for capacity and then live for 30.
+OLDEST_JOB = 60 * DAY
 _GPUS = {
     r"p2\.16": 16,
     r"p2\.8|p3\.16|p(3dn|4de?)\.24|(p5\w*|p6-b\d+|g5|g6e?)\.48": 8,
@@ -97,6 +100,10 @@ class Job(Stored):
     # Of its MaxRuntimeInSeconds, as of `phase_since`.
     runtime_left: float | None = None
     stopping_since: float | None = None
+    # The id or alias of its VolumeKmsKeyId.
+    volume_key: str | None = None
+    # Its own tags would leave a restart no room for those of its lineage.
+    tags_are_full: bool = False
 
     @property
     def run_id(self) -> str:
@@ -147,6 +154,10 @@ class Job(Stored):
     @property
     def may_share_checkpoints(self) -> bool:
         return self.checkpoint_uri is not None and not self.is_named_in(self.checkpoint_uri)
+
+    def writes_among_checkpoints_of(self, other: Job) -> bool:
+        own, others = self.checkpoint_uri, other.checkpoint_uri
+        return own is not None and others is not None and own.startswith(others)
 
     def is_named_in(self, uri: str) -> bool:
         """A restart goes on writing where its lineage's first job did."""

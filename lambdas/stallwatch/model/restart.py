@@ -8,6 +8,14 @@ from stallwatch.model.codec import Stored
 
 
 @dataclass(frozen=True, kw_only=True)
+class Searched(Stored):
+    """The jobs that are known not to use a run's checkpoints: all that were created before a moment, and some later."""
+
+    created_before: float | None = None
+    later_runs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class PendingRestart(Stored):
     """Owed from the moment that Stallwatch stops a job, until a message says how it turned out."""
 
@@ -22,6 +30,9 @@ class PendingRestart(Stored):
     failure: str | None = None
     errors: tuple[str, ...] = ()
     retry_at: float = 0
+    searched: Searched = Searched()
+    # The run's row was lost, and with it the proof of the stop and of the checkpoint. Only a message is owed.
+    record_lost: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from stallwatch.config import values
+from stallwatch.config.deployment import passes_to_restart
 from stallwatch.model.job import BILLED_PHASES, OWNER_TAG, PIPELINE_TAG, TAG_PREFIX, TRAINING, InstanceGroup, Job
-from stallwatch.model.lineage import first_name
+from stallwatch.model.lineage import MOST_TAGS, first_name
 from stallwatch.model.units import DAY
 from stallwatch.parsers.clues.frameworks import frameworks_of_image
 from stallwatch.parsers.family import family_of
@@ -64,6 +65,7 @@ def parse_job(described: Mapping[str, Any], tags: Mapping[str, str]) -> Job:
         orchestrator=orchestrator_of(described, tags),
         runtime_left=_runtime_left(described),
         stopping_since=next((s["StartTime"].timestamp() for s in transitions if s["Status"] == "Stopping"), None),
+        volume_key=resources.get("VolumeKmsKeyId", "").rpartition(":")[2].removeprefix("key/") or None,
     )
     return with_tags(job, tags)
 
@@ -74,6 +76,7 @@ def with_tags(job: Job, tags: Mapping[str, str]) -> Job:
         job,
         tags=own,
         other_tags={key: value for key, value in tags.items() if key not in own},
+        tags_are_full=sum(map(passes_to_restart, tags)) >= MOST_TAGS,
         claimed_owner=_owner(tags),
         pipeline=tags.get(PIPELINE_TAG, "").partition(":pipeline/")[2].partition("/")[0] or None,
     )

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from stallwatch.config.deployment import STOPPED_BY_HAND_TAG
+from stallwatch.config.deployment import STOPPED_BY_HAND_TAG, passes_to_restart
 from stallwatch.config.policy import Policy
 from stallwatch.config.tags import has_own_stamp
 from stallwatch.model.diagnosis import Cause
 from stallwatch.model.job import Job, Orchestrator
+from stallwatch.model.lineage import lineage_tags
+from stallwatch.model.phrases import span
 from stallwatch.model.restart import PendingRestart
 from stallwatch.model.units import MINUTE
+from stallwatch.parsers.description import with_tags
 from stallwatch.rules.decision import Decision
 
 # SageMaker gives a script this long to end, and it counts as run time.
-_STOPPING_TIME = 2 * MINUTE
+STOPPING_TIME = 2 * MINUTE
+# The new job's downloads count as run time too, so with less than this it would be paid for and gain nothing.
+LEAST_RUNTIME = 10 * MINUTE
 # A checkpoint can reach S3 this long after the job went still. A later one is another job's.
 _UPLOAD_TIME = 10 * MINUTE
 # A job that shows no step needs longer than this to earn a checkpoint.
@@ -42,6 +49,8 @@ class NoRestartCode(StrEnum):
     ROLE_NOT_LISTED = "role_not_listed"
     TOO_MANY_RESTARTS = "too_many_restarts"
     NO_RUNTIME_LEFT = "no_runtime_left"
+    VOLUME_KEY_NOT_LISTED = "volume_key_not_listed"
+    LEAVES_POLICY = "leaves_policy"
     CAUSE = "cause"
     NO_CHECKPOINT = "no_checkpoint"
     SHARED_CHECKPOINTS = "shared_checkpoints"
@@ -49,6 +58,7 @@ class NoRestartCode(StrEnum):
     NOT_STOPPED = "not_stopped"
     STOPPED_BY_PERSON = "stopped_by_person"
     STOP_UNPROVEN = "stop_unproven"
+    RECORD_LOST = "record_lost"
 
 
 class NoRestart(NamedTuple):
@@ -59,7 +69,7 @@ class NoRestart(NamedTuple):
 def refusal_before_stop(decision: Decision) -> NoRestart | None:
     """None: once stopped as planned, the job will be restarted."""
     s = decision.situation
-    ends_at = max(s.now, decision.stop_plan.stop_at or 0) + _STOPPING_TIME
+    ends_at = max(s.now, decision.stop_plan.stop_at or 0) + STOPPING_TIME
     if refusal := _not_eligible(s.job, s.policy, ends_at):
         return refusal
     return futility(decision)
@@ -100,10 +110,27 @@ def refusal_after_stop(job: Job, policy: Policy, pending: PendingRestart) -> NoR
         return NoRestart(NoRestartCode.NOT_STOPPED, f"the job is {job.status}, and only a stopped job is restarted")
     if has_own_stamp(job, STOPPED_BY_HAND_TAG):
         return NoRestart(NoRestartCode.STOPPED_BY_PERSON, "someone has stopped it by hand")
+    if pending.record_lost:
+        why = "Stallwatch's record of this run was lost, so it can't make any restart that it announced"
+        return NoRestart(NoRestartCode.RECORD_LOST, why)
     if (job.stopping_since or job.phase_since) > pending.stop_began_by:
         why = "it began to stop so long after Stallwatch's request that someone else may have stopped it"
         return NoRestart(NoRestartCode.STOP_UNPROVEN, why)
     return _not_eligible(job, policy, job.phase_since)
+
+
+def may_have_been_promised(job: Job, policy: Policy) -> bool:
+    """Going by the job's description alone, a restart may have been announced, and is yet to be made."""
+    stopped = job.phase in ("Stopping", "Stopped") and not has_own_stamp(job, STOPPED_BY_HAND_TAG)
+    return stopped and job.checkpoint_uri is not None and _not_eligible(job, policy, job.phase_since) is None
+
+
+def leaves_its_policy(job: Job, policy: Policy, tags: Mapping[str, str]) -> NoRestart | None:
+    """With these tags and its new name, the restart would be watched by other rules, or not at all."""
+    if policy.team is None or policy.team.matches(with_tags(replace(job, name=job.restart_name), tags)):
+        return None
+    why = f"the new job can't be given the name or tags by which the policy {policy.team.name} matches it"
+    return NoRestart(NoRestartCode.LEAVES_POLICY, why)
 
 
 def orchestrated(job: Job) -> NoRestart | None:
@@ -124,6 +151,12 @@ def _not_eligible(job: Job, policy: Policy, ends_at: float) -> NoRestart | None:
     if job.restart_number >= settings.max_restarts:
         why = f"it has had as many restarts as the max_restarts setting allows ({settings.max_restarts})"
         return NoRestart(NoRestartCode.TOO_MANY_RESTARTS, why)
-    if job.runtime_left_at(ends_at) < 1:
-        return NoRestart(NoRestartCode.NO_RUNTIME_LEFT, "the stop leaves none of its MaxRuntimeInSeconds")
-    return None
+    if job.runtime_left_at(ends_at) < LEAST_RUNTIME:
+        why = f"the stop leaves less than {span(LEAST_RUNTIME)} of its MaxRuntimeInSeconds"
+        return NoRestart(NoRestartCode.NO_RUNTIME_LEFT, why)
+    if job.volume_key and not any(key.endswith(f":key/{job.volume_key}") for key in settings.kms_keys):
+        why = "its VolumeKmsKeyId is not the ARN or id of a key in the kms_keys setting"
+        return NoRestart(NoRestartCode.VOLUME_KEY_NOT_LISTED, why)
+    kept = {key: value for key, value in {**job.other_tags, **job.tags}.items() if passes_to_restart(key)}
+    lineage = lineage_tags(job.name, job.first_name, job.restart_name, room=0 if job.tags_are_full else 1)
+    return leaves_its_policy(job, policy, kept | lineage)

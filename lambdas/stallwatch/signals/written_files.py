@@ -17,6 +17,18 @@ _WEIGHTS = re.compile(
 _NOTES = re.compile(r"\.(jsonl?|ya?ml|toml|cfg|ini|txt|md|[ct]sv|py|sh|html?|png|jpe?g|svg|gif|wav|mp4)$")
 # XGBoost and LightGBM save a model as text.
 _MODEL_AS_TEXT = re.compile(r"(?!.*(config|args|param|card|summary)).*(checkpoint|ckpt|model|state).*\.(json|txt)")
+# A save is written under another name, or in another folder, and renamed once it is whole.
+_UNFINISHED = re.compile(
+    r"(^|[/_.-])(tmp|temp(orary)?(?![a-z]|[_=-]?\d\.\d)|incomplete|unfinished|in[_-]?progress|uploading)"
+    r"|\.(part|partial|filepart|download|writing|saving|new|sw[op])(/|$|[.-][0-9a-f-]+$)|~$"
+    # rsync, NFS and s3transfer add a random ending.
+    r"|(^|/)\.([^/]+\.\w+\.\w{6}|nfs[0-9a-f]+)$|\.(pth?|ckpt|safetensors|bin)\.[0-9a-f]{8}$"
+)
+# What a crash, a profiler or a cache leaves beside the checkpoints.
+_BY_PRODUCT = re.compile(
+    r"(^|/)(core([._-]([^/]*[._-])?\d+)?(\.(gz|zst|lz4))?|(nccl|comm_lib)_trace[^/]*)$|(^|/)(\.cache|__pycache__)/"
+    r"|\.(core|dmp|nsys-rep|ncu-rep|qdrep|prof|xplane\.pb|(jsonl?|[ct]sv|txt|log)\.gz|sagemaker-uploaded)$"
+)
 _KEYS_REMEMBERED = 64
 # A file that has changed this often is being kept up to date, not made.
 _OFTEN = 3
@@ -33,9 +45,9 @@ class WrittenFiles:
 
 
 def is_checkpoint(name: str, size: int) -> bool:
-    """Formats are too many to list, so it is whatever is not a log, a note or a picture. `name` is below the prefix."""
+    """Formats are too many to list, so it is whatever is not known to be something else. `name` is below the prefix."""
     name = name.lower()
-    if not size or "tfevents" in name or _is_logged(name):
+    if not size or "tfevents" in name or _is_logged(name) or _UNFINISHED.search(name) or _BY_PRODUCT.search(name):
         return False
     return not _NOTES.search(name) or bool(_MODEL_AS_TEXT.fullmatch(name.rpartition("/")[2]))
 

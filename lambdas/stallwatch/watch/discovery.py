@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from stallwatch.aws.clients import AWS_ERRORS
 from stallwatch.config.policy import in_scope
 from stallwatch.model.codec import Stored, decode, encode
-from stallwatch.model.job import run_id
+from stallwatch.model.job import OLDEST_JOB, run_id
 from stallwatch.model.units import DAY, HOUR, MINUTE
 from stallwatch.store.resources import StackResources
 from stallwatch.store.runs import admit_run
@@ -30,8 +30,6 @@ log = logging.getLogger(__name__)
 EVERY = 5 * MINUTE
 # Reconciling waits an hour for each page that it takes, so it is prompt where it is cheap.
 RECONCILE_PER_PAGE, RECONCILE_WITHIN = HOUR, DAY - HOUR
-# A job may wait 28 days for capacity and then live for 30.
-OLDEST_JOB = 60 * DAY
 # Half the account's limit, leaving the rest to its other users.
 SECONDS_PER_PAGE = 1.0
 # Checked all at once, a large fleet would be throttled, and would fall due together ever after.

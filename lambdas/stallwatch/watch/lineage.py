@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from stallwatch.aws.clients import AWS_ERRORS
 from stallwatch.model.job import Job, run_id
-from stallwatch.model.lineage import RESTARTED_FROM_TAG, restart_name
+from stallwatch.model.lineage import RESTARTED_FROM_TAG, restart_name, restart_number
 from stallwatch.model.run import Run
 from stallwatch.rules.resuming import training_range
 from stallwatch.signals.status import describe
@@ -39,9 +39,12 @@ def with_lineage(resources: StackResources, run: Run, job: Job) -> Run:
 
 
 def _run_before(resources: StackResources, job: Job) -> Run | None:
+    """A job that had no room for the tag is found by following the lineage from its first job."""
     name = job.tags.get(RESTARTED_FROM_TAG, job.first_name)
-    if (described := describe(resources.aws, name)) is None:
-        return None
-    created_at = described["CreationTime"].timestamp()
-    row = load_run(resources.table, run_id(name, created_at)) if restart_name(name, created_at) == job.name else None
-    return row.run if row else None
+    while restart_number(name) < job.restart_number and (described := describe(resources.aws, name)):
+        created_at = described["CreationTime"].timestamp()
+        if (following := restart_name(name, created_at)) == job.name:
+            row = load_run(resources.table, run_id(name, created_at))
+            return row.run if row else None
+        name = following
+    return None

@@ -1,4 +1,4 @@
-"""Looks for another running job that writes to the checkpoints which a restart would load."""
+"""Looks among the watched jobs for one that shares a job's checkpoints, so that no restart is promised in vain."""
 
 from __future__ import annotations
 
@@ -26,12 +26,10 @@ def other_writer(table: Table, decision: Decision) -> str | None:
         others = load_runs(table, [run for run in live_run_ids(table) if run != job.run_id])
         return next((run.job.name for run in others if run.job and _writes_among(run.job, job)), None)
     except AWS_ERRORS as error:
-        # Neither the warning nor the stop may wait for this, and the times of the writes are still looked at.
+        # Neither the warning nor the stop may wait for this, and the restart function searches for itself.
         log.warning("Could not look for other jobs with the same checkpoints: %s", error)
         return None
 
 
 def _writes_among(other: Job, job: Job) -> bool:
-    if other.status != "InProgress" or other.restart_name == job.name:
-        return False
-    return bool(other.checkpoint_uri and job.checkpoint_uri and other.checkpoint_uri.startswith(job.checkpoint_uri))
+    return other.status == "InProgress" and other.restart_name != job.name and other.writes_among_checkpoints_of(job)

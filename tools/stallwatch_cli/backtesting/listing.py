@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stallwatch.aws.clients import Aws
-from stallwatch.watch.discovery import OLDEST_JOB
+from stallwatch.model.job import OLDEST_JOB
 
 # The account gets two requests a second, and a deployed watchdog or a colleague may need some of them.
 SECONDS_BETWEEN_PAGES = 0.7

@@ -9,15 +9,22 @@ from typing import Annotated
 import typer
 
 from stallwatch.actions.resubmit import OldJob
+from stallwatch.actions.writer_search import WriterSearch
 from stallwatch.aws.clients import AWS_ERRORS, Aws
 from stallwatch.client.locate import find_job, restarted_as
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import iso, span
 from stallwatch.model.units import DAY
-from stallwatch.rules.restart_gate import orchestrated
+from stallwatch.rules.restart_gate import LEAST_RUNTIME, STOPPING_TIME, orchestrated
 from stallwatch_cli import options
 from stallwatch_cli.account import aws_failure, open_account
-from stallwatch_cli.by_hand import NewestCheckpoint, mark_and_stop, resubmit_patiently, wait_until_ended
+from stallwatch_cli.by_hand import (
+    NewestCheckpoint,
+    mark_and_stop,
+    require_no_other_writer,
+    resubmit_patiently,
+    wait_until_ended,
+)
 from stallwatch_cli.consent import agreed, require_terminal
 from stallwatch_cli.errors import CommandError
 from stallwatch_cli.render.paragraphs import paragraph, working
@@ -67,6 +74,9 @@ def restart(
     as_json: options.AsJson = False,
     profile: options.Profile = None,
     region: options.Region = None,
+    allow_shared: Annotated[
+        bool, typer.Option("--allow-shared-checkpoints", help="Don't look for other jobs with its checkpoint prefix.")
+    ] = False,
 ) -> None:
     """Stop a job if need be, and submit it again to resume from its checkpoint."""
     chosen = None if max_runtime is None else int(options.length(max_runtime))
@@ -76,6 +86,9 @@ def restart(
     if new_job := restarted_as(aws, job):
         return talk.report("already_restarted", f"{job.name} has already been restarted as {new_job}.", new_job)
     runtime = _runtime_of_restart(job, chosen)
+    search = None if allow_shared else WriterSearch(aws, job)
+    with working("Looking for other jobs with the same checkpoints"):
+        require_no_other_writer(search)
     plan = (
         f"{job.name} will be {'' if job.ended else 'stopped, with no last checkpoint, and '}submitted again as"
         f" {job.restart_name}, to run for at most {span(runtime)}. {talk.checkpoint.loss_words(talk.old)}"
@@ -87,15 +100,20 @@ def restart(
     if not talk.agrees(plan, "Restart it?"):
         return talk.report("dry_run", "Nothing was changed.", job.restart_name, runtime)
     if job.status == "InProgress":
+        # The question may have waited long for its answer.
+        require_no_other_writer(search)
         mark_and_stop(aws, job)
     with working(f"Waiting for {job.name} to end and to free its instances"):
         old = wait_until_ended(aws, job)
         runtime = _runtime_of_restart(old.job, chosen)
         try:
-            resubmit_patiently(aws, old, runtime, new_hosts=new_hosts)
+            resubmit_patiently(aws, old, runtime, search, new_hosts=new_hosts)
         except AWS_ERRORS as error:
             state = f"{job.name} is {old.job.status}, and it is safe to run this again"
             raise CommandError(f"{aws_failure(error).rstrip('.')}. {state}") from None
+    if other := search and search.latecomer():
+        warning = f"The job {other} began to use the same checkpoints at that moment. Stop it or {job.restart_name}."
+        paragraph(console(stderr=True), warning)
     talk.report("restarted", f"{job.name} was restarted as {job.restart_name}.", job.restart_name, runtime)
 
 
@@ -108,9 +126,10 @@ def _runtime_of_restart(job: Job, chosen: int | None) -> int:
     # SageMaker would refuse it only after the stop. A job's own limit shows if its account is allowed more.
     if chosen and chosen > (most := max(_LONGEST_RUNTIME, job.max_runtime or 0)):
         raise CommandError(f"--max-runtime is too long: SageMaker allows a job {most / DAY:g} days at most")
-    if (runtime := chosen or int(job.runtime_left_at(time.time()))) < 1:
-        raise CommandError(f"{job.name} has used up its MaxRuntimeInSeconds; give --max-runtime, such as 12h")
-    return runtime
+    if not chosen and job.runtime_left_at(time.time() + STOPPING_TIME) < LEAST_RUNTIME:
+        left = f"less than {span(LEAST_RUNTIME)} of its MaxRuntimeInSeconds left"
+        raise CommandError(f"{job.name} would have {left}; give --max-runtime, such as 12h")
+    return chosen or int(job.runtime_left_at(time.time()))
 
 
 @dataclass(frozen=True)

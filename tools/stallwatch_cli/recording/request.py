@@ -82,6 +82,8 @@ def _masked_command(words: list[str]) -> list[str]:
 def _resources(job: Job) -> dict[str, Any]:
     groups = [{"InstanceType": group.type, "InstanceCount": group.count} for group in job.instances]
     resources: dict[str, Any] = {"InstanceGroups": groups} if len(groups) > 1 else dict(*groups)
+    if job.volume_key:
+        resources["VolumeKmsKeyId"] = job.volume_key
     # Only whether these two are set matters.
     if job.training_plan:
         resources["TrainingPlanArn"] = "arn:aws:sagemaker:::training-plan/masked"
