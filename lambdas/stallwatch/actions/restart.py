@@ -37,6 +37,8 @@ from stallwatch.store.runs import admit_run
 
 # Longer than the restart function can live, so that no call is still under way when the next try begins.
 _RETRY_AFTER = MINUTE
+# The search for other jobs with the same checkpoints only ran out of time.
+_SEARCH_ON_AFTER = 5
 # After this long, someone has probably dealt with the job in another way.
 LONGEST_HOLD = DAY
 
@@ -105,7 +107,7 @@ class RestartJob(Action):
         if answer["error"] == SEARCH_INCOMPLETE:
             errors = tuple(filter(None, [answer["cause"]]))
             run = _failing(run, decision, Obstacle(CALL_FAILED, answer["message"], errors))
-            return _later(run) if errors else run
+            return _later(run, _RETRY_AFTER if errors else _SEARCH_ON_AFTER)
         error = failure(answer["error"], answer["message"], answer.get("operation", ""))
         if surely_did_nothing(error) and self.is_lasting(error):
             raise error
@@ -155,8 +157,8 @@ def _if_timed_out(run: Run, decision: Decision) -> Run | None:
     return _given_up(run, decision, Obstacle("timed_out", words, pending.errors))
 
 
-def _later(run: Run) -> Run:
-    return replace(run, restart=run.restart and replace(run.restart, retry_at=int(time.time() + _RETRY_AFTER)))
+def _later(run: Run, wait: float = _RETRY_AFTER) -> Run:
+    return replace(run, restart=run.restart and replace(run.restart, retry_at=int(time.time() + wait)))
 
 
 def _held(run: Run, decision: Decision, obstacle: Obstacle) -> Run:

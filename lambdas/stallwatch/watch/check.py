@@ -12,12 +12,13 @@ from dataclasses import replace
 
 from stallwatch.actions.action import Action
 from stallwatch.actions.executor import Executor
-from stallwatch.actions.restart import RestartJob
+from stallwatch.actions.restart import RestartJob, while_undescribed
 from stallwatch.actions.stop import StopJob
 from stallwatch.alerts.compose import compose
 from stallwatch.model.run import Run, Summary
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import Decision, Verdict
+from stallwatch.rules.failed_restart import with_failed_restart
 from stallwatch.rules.incidents import with_incident
 from stallwatch.store.prices import ABSENCE_KEPT
 from stallwatch.store.queue import Request
@@ -27,6 +28,7 @@ from stallwatch.store.table import Conflict
 from stallwatch.watch.family import news_to_family, teach_family
 from stallwatch.watch.filing import file_incidents
 from stallwatch.watch.inspection import Inspection
+from stallwatch.watch.missing_rows import row_in_place_of_missing
 from stallwatch.watch.outbox import Tally, send_outbox, subscribe_recipients
 from stallwatch.watch.schedule import book_check, may_be_routine, put_off_until, queue_is_long, wait_to_describe
 
@@ -42,7 +44,7 @@ _LOOK_AGAIN_AFTER = 3 * MINUTE
 
 
 def check(resources: StackResources, request: Request, seconds_left: float, tally: Tally) -> None:
-    row = load_run(resources.table, request.run)
+    row = load_run(resources.table, request.run) or row_in_place_of_missing(resources, request)
     now = time.time()
     if row is None or row.run.due is None or request.due not in (None, row.run.due):
         return
@@ -73,7 +75,7 @@ def _check(resources: StackResources, row: RunRow, request: Request, deadline: f
         return
     log.info("%s: %s", decision.verdict, decision.reason)
     table, settings = resources.table, decision.situation.settings
-    decision = news_to_family(table, decision)
+    decision = news_to_family(table, with_failed_restart(decision))
     run = _with_decision(inspection.run, decision)
     teach_family(table, settings, run, row.run.state)
     run = subscribe_recipients(resources, run, decision.situation.policy, tally)
@@ -87,7 +89,7 @@ def _check(resources: StackResources, row: RunRow, request: Request, deadline: f
         if is_due:
             run = with_incident(Executor(resources, row, action).execute(run, decision), decision)
             break
-    run = send_outbox(resources, row, run, tally)
+    run = send_outbox(resources, row, while_undescribed(run, decision), tally)
     for action in actions:
         run = action.follow_up(resources, run)
     run = file_incidents(row, run, tally)
@@ -126,9 +128,10 @@ def _ask_for_price(run: Run, decision: Decision, tally: Tally) -> Run:
 
 def _schedule(resources: StackResources, row: RunRow, run: Run, decision: Decision) -> None:
     now = time.time()
-    restart_owed = run.restart and decision.situation.job.ended
+    restart_owed = run.restart and (decision.situation.job.ended or run.missing_since)
     owes = run.outbox or run.tag_owed or run.stop_attempt or run.unfiled or restart_owed
-    moments = [now + MINUTE if owes else None, *_next_checks(run, decision, now)]
+    restart_at = run.restart.retry_at if run.restart and run.restart.retry_at > now else None
+    moments = [now + MINUTE if owes else None, restart_at, *_next_checks(run, decision, now)]
     at = min((max(math.ceil(moment), int(now) + 1) for moment in moments if moment is not None), default=None)
     book_check(resources, row, run, at)
 

@@ -14,7 +14,7 @@ from stallwatch.config.team_policies import without_unused_tags
 from stallwatch.model.evidence import Evidence, Guards, Outage, ReadFailure, Reading, Source
 from stallwatch.model.job import DELETED, Job, name_of_run
 from stallwatch.model.run import Run
-from stallwatch.model.units import HOUR
+from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.parsers.description import with_tags
 from stallwatch.rules.decide import decide
 from stallwatch.rules.decision import Decision
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 JUST_NOW = 3
 # Only a job that has ended can be deleted, so "not found" of a running one is believed only after this long.
 DOUBT_NOT_FOUND_FOR = HOUR
+# A job that has ended may well be gone, but one wrong answer must not end its restart.
+_DOUBT_BEFORE_A_RESTART = 5 * MINUTE
 
 
 @dataclass
@@ -206,6 +208,8 @@ class Inspection:
         run, now = self.run, time.time()
         since = run.missing_since or now
         self.run = replace(run, missing_since=since)
+        if run.restart or (run.stop_attempt and run.stop_attempt.restart):
+            return now < since + _DOUBT_BEFORE_A_RESTART
         was_ending = run.stop_attempt or (run.job and run.job.status != "InProgress")
         return not was_ending and now < since + DOUBT_NOT_FOUND_FOR
 
