@@ -1,3 +1,5 @@
+import html
+import re
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,37 @@ def test_explain_and_the_incident_say_where(cli, train):
         assert "Where: /opt/ml/code/=a.py, line 7, in step" in cli("explain", "job").words
         assert [each["where"] for each in cli("incidents", "--json").json["incidents"]] == [where]
         assert "=a.py:7" in cli("incidents").words
+
+
+def test_the_shell_comes_with_what_it_does_to_stops_and_the_way_back(bare, cli, train):
+    breaks(bare, train)
+    bare.run_until(1800)
+    undo = "aws sagemaker update-training-job --region us-east-1 --training-job-name job"
+    undo += " --remote-debug-config EnableRemoteDebug=false"
+    shown = cli("explain", "job")
+    assert "automatic stops are off for this job" in shown.words
+    assert f"  {undo}" in shown.out.splitlines()
+    assert cli("explain", "job", "--json").json["shell_undo"] == [undo]
+
+
+def test_a_healthy_job_that_was_left_in_remote_debugging_is_not_said_to_be_stoppable(bare, cli, train):
+    Path("stallwatch.toml").write_text("stop = true")
+    train(bare, "job", RemoteDebugConfig={"EnableRemoteDebug": True})
+    bare.run_until(900)
+    told = cli("explain", "job", "--json").json
+    assert ("gets no automatic stop" in told["next"], told["shell"], len(told["shell_undo"])) == (True, [], 1)
+
+
+def test_the_page_says_all_that_the_terminal_does_and_a_log_line_stays_text(bare, cli, train):
+    job = breaks(bare, train)
+    bare.at(920, lambda: job.log("<script>alert(1)</script>"))
+    bare.run_until(1800)
+    shown = cli("explain", "job", "--html", "job.html").words
+    page = Path("job.html").read_text("utf-8")
+    text = html.unescape(re.sub(r"<[^>]*>", " ", page))
+    assert ("<script" in page, "<script>alert(1)</script>" in text) == (False, True)
+    assert set(re.findall(r"\w+", shown)) - set(re.findall(r"\w+", text)) == {"Verdict"}
+    cli("explain", "job", "--html", "absent/job.html").fails_with("there is no folder")
 
 
 def test_an_isolated_job_gets_no_shell(bare, cli, train):

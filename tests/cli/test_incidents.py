@@ -143,3 +143,17 @@ def test_an_empty_record_says_so_in_every_form(world, cli):
 )
 def test_a_slip_is_named_before_any_call(cli, arguments, cause, code):
     cli("incidents", *arguments).fails_with(cause, code)
+
+
+def test_totals_go_by_account_and_policy_too_and_count_the_mistakes(world, cli):
+    file(world, "a", policy="vision", mistake=True)
+    file(world, "b", policy="vision")
+    file(world, "c", account="111122223333", ending="recovered")
+    report = cli("incidents", "--json", "--html", "all.html").json
+    for title, first, second in (("account", "012345678901", "111122223333"), ("policy", "vision", None)):
+        found = [(each[title], each["incidents"], each["mistakes"], each["spent"]) for each in report[f"by_{title}"]]
+        assert found == [(first, 2, 1, {"USD": 20}), (second, 1, 0, {"USD": 10})]
+    assert report["totals"]["mistakes"] == 1
+    shown, page = cli("incidents").words, Path("all.html").read_text("utf-8")
+    assert all(each in shown for each in ("1 stop was marked as a mistake", "ACCOUNT INCIDENTS", "POLICY", "MISTAKES"))
+    assert all(each in page for each in ("1 stop was marked as a mistake", "By account", "By policy", "(a mistake)"))

@@ -12,12 +12,13 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
 from stallwatch.aws.clients import Aws
-from stallwatch.client.locate import find_installation
+from stallwatch.client.locate import find_installation, find_job
 from stallwatch.config.deployment import CHECK_FUNCTION_OUTPUT, DUE_INDEX, DUE_PARTITION, DUE_SORT, KEY
 from stallwatch.model.incident import Incident
 from stallwatch.store.controls import paused_since
 from stallwatch.store.incidents import file_incident
 from stallwatch.watch.track import track
+from stallwatch_cli.backtesting import backtester
 from stallwatch_cli.commands import export, rollout
 from stallwatch_cli.rollout import stack_set
 from stallwatch_sandbox.job import training_request
@@ -221,13 +222,8 @@ def test_one_view_reads_and_pauses_every_deployment_and_names_those_it_misses(wo
     assert (outcome.code, outcome.objects[0]["complete"], outcome.objects[0]["totals"]["incidents"]) == (1, False, 2)
     assert "gone: there is no AWS profile" in Path("part.html").read_text("utf-8")
 
-    def refuse(client, operation, params, through=BaseClient._make_api_call):
-        if second in params.get("RoleArn", ""):
-            raise ClientError({"Error": {"Code": "AccessDenied", "Message": "no\nway"}}, operation)
-        return through(client, operation, params)
-
     with monkeypatch.context() as patch:
-        patch.setattr(BaseClient, "_make_api_call", refuse)
+        refuse_role(patch, second)
         outcome = cli("pause", *everywhere)
     assert (outcome.code, outcome.out.count(second)) == (1, 1)
     assert {place for place, each in places.items() if paused_since(each.table)} == {(first, r) for r in REGIONS}
@@ -239,6 +235,71 @@ def test_one_view_reads_and_pauses_every_deployment_and_names_those_it_misses(wo
     assert cli("resume", *by_unit).code == 0
     assert [place for place, each in places.items() if paused_since(each.table)] == [(first, "us-east-1")]
     assert cli("pause", "--stack", "Mistyped", *by_unit).code == 1
+
+
+def submit(world, account, region, name):
+    return world.server.services(account, region)[0].create(training_request(name))
+
+
+def refuse_role(monkeypatch, account):
+    def refuse(client, operation, params, through=BaseClient._make_api_call):
+        if account in params.get("RoleArn", ""):
+            raise ClientError({"Error": {"Code": "AccessDenied", "Message": "no\nway"}}, operation)
+        return through(client, operation, params)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", refuse)
+
+
+def test_a_command_about_one_job_finds_it_among_the_accounts_and_never_guesses(world, cli, monkeypatch):
+    first, second = world.accounts
+    everywhere = ("--role", "Viewer", "--organization", world.unit, "--region", ",".join(REGIONS))
+    for account, region, name in (
+        (second, "eu-west-1", "bert"),
+        *((each, "us-east-1", "twin") for each in world.accounts),
+    ):
+        submit(world, account, region, name)
+
+    def snoozed(account, region, name):
+        session = boto3.Session(region_name=region, **keys_for(world.server, account))
+        return "stallwatch:snooze-until" in find_job(Aws(session), name).tags
+
+    told = cli("explain", "bert", "--json", *everywhere).json
+    assert (told["job"], told["account"], told["region"]) == ("bert", second, "eu-west-1")
+    assert (cli("snooze", "bert", "2h", *everywhere).code, snoozed(second, "eu-west-1", "bert")) == (0, True)
+    cli("snooze", "absent", "2h", *everywhere).fails_with("there is no training job absent")
+
+    arn = f"arn:aws:sagemaker:us-east-1:{second}:training-job/twin"
+    cli("snooze", "twin", "2h", *everywhere).fails_with(arn)
+    assert cli("snooze", arn, "2h", *everywhere).code == 0
+    assert [snoozed(each, "us-east-1", "twin") for each in world.accounts] == [False, True]
+
+    assert world.roll_out("--yes").code == 0
+    assert "are now normal" in cli("expect", "bert", "1h", *everywhere).words
+    assert "Pauses of 1 h are no longer" in cli("expect", "bert", "--undo", *everywhere).words
+
+    refuse_role(monkeypatch, first)
+    outcome = cli("snooze", "bert", "--end", *everywhere)
+    assert (outcome.code, first in outcome.err, snoozed(second, "eu-west-1", "bert")) == (1, True, False)
+
+
+def test_a_backtest_covers_each_account_and_names_those_it_misses(world, cli, monkeypatch):
+    first, second = world.accounts
+    everywhere = ("--role", "Viewer", "--organization", world.organization.id, "--region", "eu-west-1")
+    # The loopback server has no price list.
+    monkeypatch.setattr(backtester, "look_up_price", lambda *_: None)
+    for account in world.accounts:
+        submit(world, account, "eu-west-1", "twin")
+    outcome = cli("backtest", "--json", "--keep", "kept", "--html", "all.html", *everywhere)
+    tested = {each["account"]: [job["job"] for job in each["jobs"]] for each in outcome.objects}
+    assert (outcome.code, tested) == (0, {first: ["twin"], second: ["twin"], ACCOUNT: []})
+    assert len(list(Path("kept").glob("*-eu-west-1/twin.jsonl"))) == 2
+    assert all(f"twin, {each} in eu-west-1" in Path("all.html").read_text("utf-8") for each in world.accounts)
+
+    refuse_role(monkeypatch, first)
+    Path("stallwatch.toml").write_text('policies = [{ name = "slip", match = { job_names = "a_b" } }]')
+    outcome = cli("backtest", "--name", "other", *everywhere)
+    assert "In policy 'slip': job_names: 'a_b' can match no job" in outcome.err
+    assert (outcome.code, f"Every job of {first}" in outcome.words) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from stallwatch.rules.diagnosis.host_groups import host_groups
 from stallwatch.rules.findings import BLIND, STALLED, STOPPED
 from stallwatch.rules.situation import Situation
 from stallwatch_cli.findings_in_words import ShownFinding, findings_of, known_pauses
-from stallwatch_cli.remote_debugging import shell_commands
+from stallwatch_cli.remote_debugging import shell_commands, undo_commands
 from stallwatch_cli.settings_in_force import Setting, settings_in_force, why_this_policy
 from stallwatch_cli.snapshot import Snapshot
 
@@ -68,6 +68,7 @@ class Explanation:
     diagnosis: list[str]
     hosts: list[HostGroup]
     shell: list[str]
+    shell_undo: list[str]
     # Of an ended job: why Stallwatch stopped it, and SageMaker's FailureReason.
     stop_reason: str | None
     failure_reason: str | None
@@ -106,6 +107,7 @@ def explanation_of(snapshot: Snapshot) -> Explanation:
     ):
         cure = (*cure, SAME_HOSTS)
     by_hand = restart_advice(STALLED, decision) if verdict == Verdict.STALLED else ()
+    shell = shell_commands(s.job, suspects[0] if suspects else "algo-1") if diagnosis else []
     return Explanation(
         job=s.job.name,
         job_status=s.job.status,
@@ -130,7 +132,8 @@ def explanation_of(snapshot: Snapshot) -> Explanation:
         where=diagnosis.where if diagnosis else None,
         diagnosis=cause_lines(diagnosis, s.job.host_count) if diagnosis else [],
         hosts=list(host_groups(then, suspects)),
-        shell=shell_commands(s.job, suspects[0] if suspects else "algo-1") if diagnosis else [],
+        shell=shell,
+        shell_undo=undo_commands(s.job, shell),
         stop_reason=_stop_reason(snapshot),
         failure_reason=post_mortem.failure_reason if post_mortem else None,
         log_lines=list(then.phase.of(Source.LOGS).lines) if s.settings.log_lines else [],
@@ -206,6 +209,8 @@ def _stopping(snapshot: Snapshot) -> str:
         return "Stopping is off for this job, so a stall brings only an alert."
     if s.policy.snooze_until is not None and s.policy.snoozed(s.now):
         return f"It is snoozed, and can't be stopped before {when(s.policy.snooze_until)}."
+    if s.job.remote_debugging and not s.stops_at_own_threshold:
+        return "Remote debugging is on, so the job gets no automatic stop."
     return (
         "Stopping is on for this job, but all stops are paused." if snapshot.paused else "Stopping is on for this job."
     )

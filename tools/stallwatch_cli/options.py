@@ -39,6 +39,7 @@ SandboxRegion = Annotated[str, typer.Option("--region", metavar="NAME", help="Th
 STACK_HELP = "The deployment's stack, or STACK/CONSTRUCT if it holds several."
 Stack = Annotated[str, typer.Option("--stack", metavar="NAME", help=STACK_HELP)]
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="The training job's name.")]
+JobNameOrArn = Annotated[str, typer.Argument(metavar="JOB", help="The training job's name or ARN.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 SettingsFile = Annotated[
     Path | None, typer.Option("--settings", metavar="FILE", help="A stallwatch.toml to use in place of the defaults.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -40,6 +40,10 @@ class Login:
         sts = self.open(region, keys).session.client("sts", config=PROMPT)
         given = sts.assume_role(RoleArn=self.role_arn, RoleSessionName="stallwatch")["Credentials"]
         return _as_options(given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"])
+
+    def open_afresh(self, region: str | None) -> Aws:
+        """For long work, before which the keys that were fetched earlier may have expired."""
+        return self.open(region, replace(self, profile_keys=None).keys(region) if self.role_arn else {})
 
     def open(self, region: str | None, keys: dict[str, str]) -> Aws:
         # A session serves one thread, but reading AWS's API models anew for each would be most of the work.

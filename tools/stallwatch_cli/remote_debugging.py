@@ -6,6 +6,10 @@ import shlex
 
 from stallwatch.model.job import Job
 
+HOLDS = (
+    "While remote debugging is on, automatic stops are off for this job, since you may be holding it on purpose."
+    " A stop at the job's own threshold still goes ahead."
+)
 NEEDS = (
     "The job's role needs ssmmessages:CreateControlChannel, CreateDataChannel, OpenControlChannel and OpenDataChannel,"
     " and you need the AWS CLI's Session Manager plugin. AWS's built-in algorithms allow no shell."
@@ -16,7 +20,16 @@ def shell_commands(job: Job, host: str) -> list[str]:
     """Empty where SageMaker allows no remote debugging."""
     if not job.training or job.serverless or not (job.remote_debugging or job.allows_remote_debugging):
         return []
-    update = f"aws sagemaker update-training-job --region {job.region} --training-job-name {shlex.quote(job.name)}"
     target = shlex.quote(f"sagemaker-training-job:{job.name}_{host}")
-    turn_on = [] if job.remote_debugging else [f"{update} --remote-debug-config EnableRemoteDebug=true"]
+    turn_on = [] if job.remote_debugging else [_switch(job, "true")]
     return [*turn_on, f"aws ssm start-session --region {job.region} --target {target}"]
+
+
+def undo_commands(job: Job, shell: list[str]) -> list[str]:
+    """For a job that has remote debugging on, or will have once `shell` is run."""
+    return [_switch(job, "false")] if shell or (job.training and job.remote_debugging) else []
+
+
+def _switch(job: Job, value: str) -> str:
+    update = f"aws sagemaker update-training-job --region {job.region} --training-job-name {shlex.quote(job.name)}"
+    return f"{update} --remote-debug-config EnableRemoteDebug={value}"

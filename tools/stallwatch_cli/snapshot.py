@@ -13,8 +13,9 @@ from botocore.exceptions import ClientError
 
 from stallwatch.aws.clients import Aws
 from stallwatch.client.errors import NotDeployed
-from stallwatch.client.locate import DEFAULT_STACK, find_installation, find_job, restarted_as
+from stallwatch.client.locate import DEFAULT_STACK, find_installation, restarted_as
 from stallwatch.config.settings import Settings
+from stallwatch.model.job import Job
 from stallwatch.model.run import Run
 from stallwatch.rules.decision import Decision
 from stallwatch.store.controls import paused_since
@@ -75,8 +76,8 @@ def find_setup(aws: Aws, stack: str | None, file: Path | None) -> Setup:
     )
 
 
-def take_snapshot(aws: Aws, setup: Setup, name: str) -> Snapshot:
-    resources, job = setup.resources, find_job(aws, name)
+def take_snapshot(aws: Aws, setup: Setup, job: Job) -> Snapshot:
+    resources = setup.resources
     row = load_run(resources.table, job.run_id) if resources else None
     stored = row.run if row and row.run.summary else None
 

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
-from stallwatch.aws.clients import AWS_ERRORS
-from stallwatch.client.errors import NotDeployed, NotFoundByName, StallwatchError
+from stallwatch.aws.clients import AWS_ERRORS, Aws
+from stallwatch.client.errors import NoSuchJob, NotDeployed, NotFoundByName, StallwatchError
 from stallwatch.client.locate import Installation, find_installation
 from stallwatch.config.settings import SettingsError
 from stallwatch.store.table import NewerFormat
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 JSON_VERSION = 1
 AT_ONCE = 16
-_FAILURES = (*AWS_ERRORS, CommandError, NewerFormat, SettingsError, StallwatchError)
+FAILURES = (*AWS_ERRORS, CommandError, NewerFormat, SettingsError, StallwatchError)
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,23 @@ class Miss:
     is_fault: bool = True
 
 
+@dataclass(frozen=True)
+class Sighting(Generic[T]):
+    """What a survey is after, as one login has come upon it."""
+
+    account: str | None
+    # Within a region, it is the same whichever profile leads there.
+    identity: str
+    work: Callable[[], T]
+
+
 @dataclass
 class Survey(Generic[T]):
     found: dict[Place, T] = field(default_factory=dict)
     missed: list[Miss] = field(default_factory=list)
+    of: str = "Deployments"
 
-    def report_misses(self, as_json: bool = False, *, stderr: bool = False) -> None:
-        """Call it last. It fails the command if the view is not whole."""
+    def print_misses(self, as_json: bool = False, *, stderr: bool = False) -> None:
         out = console(stderr=stderr)
         for miss in self.missed:
             if as_json:
@@ -66,9 +76,13 @@ class Survey(Generic[T]):
                 print_json({"version": JSON_VERSION, **miss.place.as_json(), **about})
             else:
                 verbatim(out, f"{miss.place}: {miss.why}", style="yellow" if miss.is_fault else "")
+
+    def report_misses(self, as_json: bool = False, *, stderr: bool = False) -> None:
+        """Call it last. It fails the command if the view is not whole."""
+        self.print_misses(as_json, stderr=stderr)
         if faults := sum(miss.is_fault for miss in self.missed):
             raise CommandError(
-                f"not everything could be reached. Deployments reached: {len(self.found)}. Missed: {faults}"
+                f"not everything could be reached. {self.of} reached: {len(self.found)}. Missed: {faults}"
             )
         if not self.found:
             raise CommandError("no deployment was found; name the right stack and regions")
@@ -76,9 +90,19 @@ class Survey(Generic[T]):
 
 def survey(reach: Reach, stack: str, doing: str, work: Callable[[Installation], T]) -> Survey[T]:
     """`work` runs on several threads, once for each deployment even if two profiles lead to it."""
+
+    def look(aws: Aws, login: Login) -> Sighting[T]:
+        resources = replace(find_installation(aws, stack), by_role=login.role_arn is not None)
+        return Sighting(place_of(resources).account, resources.deployment.queue_url, lambda: work(resources))
+
+    return survey_with(reach, doing, look, of="Deployments")
+
+
+def survey_with(reach: Reach, doing: str, look: Callable[[Aws, Login], Sighting[T]], *, of: str) -> Survey[T]:
+    """The same for anything else that `look` finds. A place where it raises NoSuchJob is left out."""
     with working("Listing the accounts") if not any(map(asks_for_code, reach.profiles)) else nullcontext():
         logins = reach.logins()
-    surveyor = _Surveyor(reach, stack, work)
+    surveyor = _Surveyor(reach, look)
     # A prompt for a code must not be hidden behind the progress bar, or mixed with another.
     for login in logins:
         if asks_for_code(login.profile):
@@ -91,7 +115,7 @@ def survey(reach: Reach, stack: str, doing: str, work: Callable[[Installation], 
             next(finished)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return _gathered(visits)
+    return replace(_gathered(visits), of=of)
 
 
 def _gathered(visits: list[Future[tuple[Place, T] | Miss | None]]) -> Survey[T]:
@@ -102,8 +126,8 @@ def _gathered(visits: list[Future[tuple[Place, T] | Miss | None]]) -> Survey[T]:
 
 
 class _Surveyor(Generic[T]):
-    def __init__(self, reach: Reach, stack: str, work: Callable[[Installation], T]) -> None:
-        self._reach, self._stack, self._work = reach, stack, work
+    def __init__(self, reach: Reach, look: Callable[[Aws, Login], Sighting[T]]) -> None:
+        self._reach, self._look = reach, look
         self._locks: dict[Login, threading.Lock] = {}
         self._keys: dict[Login, dict[str, str] | Miss] = {}
         self._visitors: dict[str, Login] = {}
@@ -113,8 +137,8 @@ class _Surveyor(Generic[T]):
             if login not in self._keys:
                 try:
                     self._keys[login] = login.keys(self._reach.regions[0])
-                except _FAILURES as error:
-                    self._keys[login] = Miss(_place(login, None), _explained(error))
+                except FAILURES as error:
+                    self._keys[login] = Miss(_place(login, None), explained(error))
             return self._keys[login]
 
     def visit(self, login: Login, region: str | None) -> tuple[Place, T] | Miss | None:
@@ -124,15 +148,16 @@ class _Surveyor(Generic[T]):
         try:
             aws = login.open(region, keys)
             place = replace(place, region=aws.session.region_name)
-            resources = replace(find_installation(aws, self._stack), by_role=login.role_arn is not None)
-            queue = resources.deployment.queue_url
-            place = replace(place, account=place_of(resources).account)
-            if self._visitors.setdefault(f"{place.region} {queue}", login) is not login:
+            sighting = self._look(aws, login)
+            place = replace(place, account=sighting.account)
+            if self._visitors.setdefault(f"{place.region} {sighting.identity}", login) is not login:
                 return None
-            return place, self._work(resources)
-        except _FAILURES as error:
+            return place, sighting.work()
+        except NoSuchJob:
+            return None
+        except FAILURES as error:
             absent = isinstance(error, NotDeployed) and not isinstance(error, NotFoundByName)
-            return Miss(place, _explained(error), is_fault=not (absent and self._reach.organization))
+            return Miss(place, explained(error), is_fault=not (absent and self._reach.organization))
 
 
 def place_of(resources: Installation) -> Place:
@@ -143,5 +168,5 @@ def _place(login: Login, region: str | None) -> Place:
     return Place(login.account, region, None if login.role_arn else login.profile)
 
 
-def _explained(error: Exception) -> str:
+def explained(error: Exception) -> str:
     return aws_failure(error) if isinstance(error, AWS_ERRORS) else str(error)

@@ -5,22 +5,28 @@ from __future__ import annotations
 import tempfile
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from stallwatch.aws.clients import Aws
+from stallwatch.aws.instance_types import training_instance_types
 from stallwatch.config.policy import in_scope
+from stallwatch.config.policy_slips import slips_in_policies
 from stallwatch_cli import options
-from stallwatch_cli.account import open_account
 from stallwatch_cli.backtesting.backtester import Backtester
 from stallwatch_cli.backtesting.listing import recent_jobs
+from stallwatch_cli.backtesting.many_places import backtest_each, combined
 from stallwatch_cli.backtesting.report import BacktestReport
 from stallwatch_cli.backtesting.views import print_report, report_page
 from stallwatch_cli.commands.record import LocalSettingsFile, local_settings
 from stallwatch_cli.errors import CommandError, require_sandbox
 from stallwatch_cli.files import check_writable, write_text
+from stallwatch_cli.reach import Reach
 from stallwatch_cli.recording import patient
+from stallwatch_cli.render.paragraphs import verbatim
 from stallwatch_cli.render.terminal import console, print_json
+from stallwatch_cli.survey import Place
 
 Since = Annotated[str, typer.Option("--since", metavar="DURATION", help="Take the jobs that ran within this time.")]
 Name = Annotated[str, typer.Option("--name", metavar="TEXT", help="Only jobs whose name holds this text.")]
@@ -34,11 +40,14 @@ def backtest(
     keep: Keep = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
-    profile: options.Profile = None,
-    region: options.Region = None,
+    profile: options.Profiles = None,
+    region: options.Regions = None,
+    role: options.MemberRole = None,
+    organization: options.Organization = None,
 ) -> None:
     """Show what the watchdog would have done to recent jobs with stopping on. It only reads from AWS."""
     require_sandbox("backtest")
+    reach = Reach.of(profile, region, role, organization)
     try:
         window = options.length(since)
     except typer.BadParameter as error:
@@ -47,30 +56,50 @@ def backtest(
     settings = chosen.updated({"stop": True, "allow_stop": True})
     _make_folder(keep)
     check_writable(html, inputs=[settings_file])
-    aws, now = patient(open_account(profile, region)), time.time()
-    with console(stderr=True).status("Listing training jobs"):
-        listed = recent_jobs(aws, now - window)
-    names = [job for job in listed if name.strip().lower() in job.lower() and in_scope(job, settings)]
-    report = BacktestReport(
-        region=aws.sagemaker.meta.region_name,
-        since=now - window,
-        until=now,
-        settings=settings,
-        settings_file=settings_file,
-        left_out=len(listed) - len(names),
-    )
-    with tempfile.TemporaryDirectory(prefix="stallwatch-") as scratch:
-        Backtester(aws, report, keep or Path(scratch), keep=keep is not None, draw=bool(html)).test(names)
-    if as_json:
-        print_json(report.as_json())
+    for slip in slips_in_policies(chosen, training_instance_types()) if chosen.policies else ():
+        verbatim(console(stderr=True), f"stallwatch: warning: In {slip}")
+    now = time.time()
+
+    def test(account: Aws, place: Place | None = None) -> BacktestReport:
+        aws, folder = patient(account), keep / f"{place.account}-{place.region}" if keep and place else keep
+        with console(stderr=True).status("Listing training jobs"):
+            listed = recent_jobs(aws, now - window)
+        names = [job for job in listed if name.strip().lower() in job.lower() and in_scope(job, settings)]
+        report = BacktestReport(
+            region=aws.sagemaker.meta.region_name,
+            since=now - window,
+            until=now,
+            settings=settings,
+            settings_file=settings_file,
+            left_out=len(listed) - len(names),
+        )
+        _make_folder(folder)
+        with tempfile.TemporaryDirectory(prefix="stallwatch-") as scratch:
+            Backtester(aws, report, folder or Path(scratch), keep=keep is not None, draw=bool(html)).test(names)
+        return report
+
+    if not reach.is_wide:
+        report = test(reach.only_account())
+        _show(report, [report.as_json()] if as_json else None, html)
     else:
+        seen = backtest_each(reach, test)
+        if seen.found:
+            objects = [{**each.as_json(), **place.as_json()} for place, each in seen.found.items()]
+            _show(report := combined(seen.found, seen.missed), objects if as_json else None, html)
+        seen.report_misses(as_json, stderr=True)
+    if report.failures and not report.jobs:
+        raise CommandError(f"no job could be tested: {report.failures[0].error}")
+
+
+def _show(report: BacktestReport, objects: list[dict[str, Any]] | None, html: Path | None) -> None:
+    if objects is None:
         print_report(console(), report)
+    for each in objects or ():
+        print_json(each)
     if html:
         write_text(html, report_page(report))
     if report.interrupted:
         raise typer.Abort
-    if report.failures and not report.jobs:
-        raise CommandError(f"no job could be tested: {report.failures[0].error}")
 
 
 def _make_folder(folder: Path | None) -> None:

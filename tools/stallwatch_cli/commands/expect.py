@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stallwatch.client.locate import DEFAULT_STACK, find_installation, find_job
+from stallwatch.client.locate import DEFAULT_STACK, find_installation
 from stallwatch.config.policy import policy_for
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import span
@@ -18,8 +18,9 @@ from stallwatch.store.incidents import mark_mistake
 from stallwatch.store.resources import StackResources
 from stallwatch.store.table import Conflict
 from stallwatch_cli import options
-from stallwatch_cli.account import open_account
 from stallwatch_cli.errors import CommandError
+from stallwatch_cli.job_search import the_job
+from stallwatch_cli.reach import Reach
 from stallwatch_cli.render.paragraphs import paragraph
 from stallwatch_cli.render.terminal import console
 
@@ -28,12 +29,14 @@ LONGEST = 28 * DAY
 
 
 def expect(
-    name: options.JobName,
+    name: options.JobNameOrArn,
     duration: Annotated[list[str] | None, typer.Argument(metavar="[DURATION]", help="Such as 1h or 45 min.")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Forget what was expected of the job's family.")] = False,
     stack: options.Stack = DEFAULT_STACK,
-    profile: options.Profile = None,
-    region: options.Region = None,
+    profile: options.Profiles = None,
+    region: options.Regions = None,
+    role: options.MemberRole = None,
+    organization: options.Organization = None,
 ) -> None:
     """Say that pauses this long are normal for a job and its other runs."""
     if undo == bool(duration):
@@ -41,12 +44,12 @@ def expect(
     pause = options.length(" ".join(duration)) if duration else 0
     if pause > LONGEST:
         raise typer.BadParameter(f"a pause can be {span(LONGEST)} at most")
-    aws = open_account(profile, region)
-    try:
-        said = list(_expect(find_installation(aws, stack), find_job(aws, name), pause))
-    except Conflict:
-        raise CommandError("the job's family is being changed at this moment; try again") from None
-    paragraph(console(), " ".join(said))
+    with the_job(Reach.of(profile, region, role, organization), name) as (aws, job):
+        try:
+            said = list(_expect(find_installation(aws, stack), job, pause))
+        except Conflict:
+            raise CommandError("the job's family is being changed at this moment; try again") from None
+        paragraph(console(), " ".join(said))
 
 
 def _expect(resources: StackResources, job: Job, pause: float) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from stallwatch.aws.clients import AWS_ERRORS, Aws
-from stallwatch.client.locate import DEFAULT_STACK, find_installation, find_job
+from stallwatch.client.locate import DEFAULT_STACK, find_installation
 from stallwatch.config.policy import SNOOZE_TAG, policy_for
 from stallwatch.config.settings import Settings
 from stallwatch.model.job import Job
@@ -19,8 +19,8 @@ from stallwatch.model.phrases import iso, span, when
 from stallwatch.store.controls import paused_since, set_paused
 from stallwatch.store.table import Conflict, Table
 from stallwatch_cli import options
-from stallwatch_cli.account import open_account
 from stallwatch_cli.errors import CommandError
+from stallwatch_cli.job_search import the_job
 from stallwatch_cli.reach import Reach
 from stallwatch_cli.render.paragraphs import paragraph, verbatim
 from stallwatch_cli.render.terminal import console
@@ -31,19 +31,20 @@ _AFTER_PAUSE = "Alerts go on. stallwatch resume, with the same options, undoes t
 
 
 def snooze(
-    name: options.JobName,
+    name: options.JobNameOrArn,
     duration: Annotated[list[str] | None, typer.Argument(metavar="[DURATION]", help="Such as 2h or 90 min.")] = None,
     end: Annotated[bool, typer.Option("--end", help="End the job's snooze now.")] = False,
-    profile: options.Profile = None,
-    region: options.Region = None,
+    profile: options.Profiles = None,
+    region: options.Regions = None,
+    role: options.MemberRole = None,
+    organization: options.Organization = None,
 ) -> None:
     """Keep one job from being stopped for a while."""
     if end == bool(duration):
         raise typer.BadParameter("give either a duration, such as 2h, or --end")
     seconds = options.length(" ".join(duration)) if duration else None
-    aws = open_account(profile, region)
-    job = find_job(aws, name)
-    paragraph(console(), _end_snooze(aws, job) if seconds is None else _start_snooze(aws, job, seconds))
+    with the_job(Reach.of(profile, region, role, organization), name) as (aws, job):
+        paragraph(console(), _end_snooze(aws, job) if seconds is None else _start_snooze(aws, job, seconds))
 
 
 def pause(

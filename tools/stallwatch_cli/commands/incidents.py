@@ -42,7 +42,7 @@ def incidents(
     role: options.MemberRole = None,
     organization: options.Organization = None,
 ) -> None:
-    """List past stalls and how they ended, with their cost by cause, owner and family."""
+    """List past stalls and how they ended, with their cost by cause, owner, family, account and policy."""
     first, last = _period(since, until)
     if csv and html and csv.resolve() == html.resolve():
         raise typer.BadParameter("give each its own file", param_hint="--csv and --html")

@@ -83,6 +83,7 @@ def _totals(totals: IncidentTotals) -> dict[str, Any]:
         "decided_alerts": totals.decided_alerts,
         "recovered_alerts": totals.recovered_alerts,
         "recovered_share": _rounded(totals.recovered_share, 4),
+        "mistakes": totals.mistakes,
         "instance_hours": _rounded(totals.instance_hours, 3),
         "spent": _by_currency(totals.spent),
         "unpriced_incidents": totals.spent.unknown,

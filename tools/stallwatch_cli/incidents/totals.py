@@ -27,6 +27,8 @@ class IncidentTotals:
     # Incidents that had an alert and whose outcome is known, and those of them that recovered.
     decided_alerts: int
     recovered_alerts: int
+    # Stops that someone has marked as wrong.
+    mistakes: int
     instance_hours: float
     unpriced_instance_hours: float
     spent: Amounts
@@ -54,7 +56,7 @@ class IncidentReport:
     # Newest first.
     incidents: Sequence[Incident]
     totals: IncidentTotals
-    # By cause, owner and family. In each, the most instance-hours come first.
+    # By cause, owner, family, account and policy. In each, the most instance-hours come first.
     groups: Mapping[str, Sequence[IncidentGroup]]
 
 
@@ -66,6 +68,8 @@ def report_on(
         "cause": _grouped(incidents, lambda each: each.cause),
         "owner": _grouped(incidents, lambda each: each.owner),
         "family": _grouped(incidents, lambda each: each.family, _family_names(incidents)),
+        "account": _grouped(incidents, lambda each: each.account),
+        "policy": _grouped(incidents, lambda each: each.policy),
     }
     totals = totals_of(incidents)
     return IncidentReport(
@@ -80,6 +84,7 @@ def totals_of(incidents: Sequence[Incident]) -> IncidentTotals:
         outcomes=dict(Counter(each.outcome for each in incidents).most_common()),
         decided_alerts=len(decided),
         recovered_alerts=sum(each.outcome == IncidentOutcome.RECOVERED for each in decided),
+        mistakes=sum(each.mistake for each in incidents),
         instance_hours=sum(map(costs.instance_hours, incidents)),
         unpriced_instance_hours=sum(costs.instance_hours(each) for each in incidents if costs.spent(each) is None),
         spent=_added(incidents, costs.spent),

@@ -42,7 +42,9 @@ def headline(totals: IncidentTotals) -> str:
     if not totals.incidents:
         return "No incident was recorded."
     outcomes = ", ".join(f"{count:,} {_words(outcome)}" for outcome, count in totals.outcomes.items())
-    return f"{counted(totals.incidents, 'incident')}: {outcomes}."
+    marked = "was marked as a mistake" if totals.mistakes == 1 else "were marked as mistakes"
+    mistakes = f" {counted(totals.mistakes, 'stop')} {marked}." if totals.mistakes else ""
+    return f"{counted(totals.incidents, 'incident')}: {outcomes}.{mistakes}"
 
 
 def recovery(totals: IncidentTotals) -> str:
@@ -78,15 +80,23 @@ def counted(number: int, noun: str) -> str:
 
 
 def group_tables(report: IncidentReport, most: int) -> list[ReportTable]:
+    """A table or a column that would only repeat the headline is left out."""
+    mistakes = bool(report.totals.mistakes)
+    counts = ("Incidents", "Recovered", *["Mistakes"] * mistakes)
+    groups_of = dict(report.groups)
+    if len(groups_of["account"]) == 1:
+        del groups_of["account"]
+    if not any(each.key for each in groups_of["policy"]):
+        del groups_of["policy"]
     return [
         ReportTable(
             f"By {title}",
-            (title.capitalize(), "Incidents", "Recovered", "Instance-hours", "Spent", "Saved at most"),
-            [(each.name or "(none)", *_figures(each.totals)) for each in groups[:most]],
+            (title.capitalize(), *counts, "Instance-hours", "Spent", "Saved at most"),
+            [(each.name or "(none)", *_figures(each.totals, mistakes)) for each in groups[:most]],
             1,
             f"{len(groups) - most:,} more are not shown; --json has them all." if len(groups) > most else "",
         )
-        for title, groups in report.groups.items()
+        for title, groups in groups_of.items()
     ]
 
 
@@ -102,10 +112,11 @@ def incident_table(report: IncidentReport, most: int, columns: Sequence[str] | N
     return ReportTable("Incidents, newest first", headings, cells, headings.index("Stalled"), note)
 
 
-def _figures(totals: IncidentTotals) -> tuple[str, ...]:
+def _figures(totals: IncidentTotals, with_mistakes: bool) -> tuple[str, ...]:
     recovered = f"{totals.recovered_alerts:,} of {totals.decided_alerts:,}" if totals.decided_alerts else "-"
     amounts = (_cell(totals.spent), _cell(totals.saved_at_most))
-    return f"{totals.incidents:,}", recovered, f"{totals.instance_hours:,.1f}", *amounts
+    mistakes = [f"{totals.mistakes:,}"] * with_mistakes
+    return f"{totals.incidents:,}", recovered, *mistakes, f"{totals.instance_hours:,.1f}", *amounts
 
 
 def _cell(amounts: Amounts) -> str:
@@ -123,7 +134,7 @@ def _row(incident: Incident) -> dict[str, str]:
         "Policy": incident.policy or "-",
         "Cause": f"{incident.cause}\n{where.file.rpartition('/')[2]}:{where.line}" if where else incident.cause,
         "Suspects": ", ".join(incident.suspects) or "-",
-        "Outcome": _words(incident.outcome),
+        "Outcome": _words(incident.outcome) + "\n(a mistake)" * incident.mistake,
         "Stalled": span(costs.stalled_seconds(incident)),
         "Spent": "unpriced" if spent is None else in_currency(spent, incident.currency),
     }
