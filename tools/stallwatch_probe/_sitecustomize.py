@@ -1,10 +1,13 @@
-"""Turns Stallwatch's probe on in every Python process, then runs the `sitecustomize` that this one hides."""
+"""Turns Stallwatch's probe on in every Python process, then runs the `sitecustomize` that this one hides.
+
+The job's PYTHONPATH also reaches any Python 2 in the image, so this file keeps to what that understands.
+"""
 
 import os
 import sys
 
 
-def _run_hidden_sitecustomize() -> None:
+def _run_hidden_sitecustomize():  # type: () -> None
     folder = os.path.dirname(os.path.abspath(__file__))
     places = [(index, entry) for index, entry in enumerate(sys.path) if os.path.abspath(entry) == folder]
     this = sys.modules.pop(__name__)
@@ -13,7 +16,7 @@ def _run_hidden_sitecustomize() -> None:
     try:
         __import__(__name__)
     except ImportError as error:
-        if error.name != __name__:
+        if getattr(error, "name", __name__) != __name__:
             raise
     finally:
         sys.modules.setdefault(__name__, this)

@@ -1,9 +1,11 @@
-"""From 3.12, Python warns when a process that has threads forks. The probe's thread must not be the reason."""
+"""From 3.12, Python warns when a process that has threads forks. The probe's threads must not be the reason."""
 
 from __future__ import annotations
 
 import os
 import sys
+
+from .stacks import current_frames, outwards
 
 _WARNING = r"This process \(pid=\d+\) is multi-threaded"
 
@@ -11,7 +13,9 @@ _WARNING = r"This process \(pid=\d+\) is multi-threaded"
 def hide_own_thread() -> None:
     """Runs in the thread that forks, so it may import. The warning stays for a job that has threads of its own."""
     load = sys.modules["builtins"].__import__
-    alone = len(os.listdir("/proc/self/task")) == 2
+    folder = os.path.dirname(hide_own_thread.__code__.co_filename)
+    in_nvml = sum(outwards(top)[-1].f_code.co_filename == f"{folder}/nvml.py" for top in current_frames().values())
+    alone = len(os.listdir("/proc/self/task")) == 2 + in_nvml
     if alone or "warnings" in sys.modules:
         warnings = load("warnings")
         ours = [getattr(each[1], "pattern", "") == _WARNING for each in warnings.filters]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .procfs import link, listing
+from .procfs import link, listing, read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,22 +54,26 @@ class JobLog:
         for pid in pids:
             for path in (f"/proc/{pid}/fd/2", f"/proc/{pid}/fd/1"):
                 target = link(path)
-                is_terminal = pid == pids[0] and target.startswith(("/dev/pts/", "/dev/tty"))
-                if (is_terminal or self._leaves_the_job(target, pids)) and _write_once(path, target, line):
+                kinds = ("pipe:", "/dev/pts/", "/dev/tty") if pid == pids[0] else "pipe:"
+                if target.startswith(kinds) and self._leaves_the_job(target, pids) and _write_once(path, target, line):
                     return
         if pids[0] != 1 and _is_redirected_console(pids[0]):
             os.write(2, line)
 
     def _leaves_the_job(self, target: str, pids: list[int]) -> bool:
-        if target.startswith("pipe:") and target not in self._read_by_job:
+        if target not in self._read_by_job:
             self._read_by_job = dict(list(self._read_by_job.items())[-200:])
             self._read_by_job[target] = any(_reads(pid, target) for pid in pids)
-        return self._read_by_job.get(target) is False
+        return not self._read_by_job[target]
 
 
-def _reads(pid: int, pipe: str) -> bool:
+def _reads(pid: int, target: str) -> bool:
     paths = (f"/proc/{pid}/fd/{number}" for number in listing(f"/proc/{pid}/fd"))
-    return any(link(path) == pipe and os.lstat(path).st_mode & _READABLE for path in paths)
+    if target.startswith("pipe:"):
+        return any(link(path) == target and os.lstat(path).st_mode & _READABLE for path in paths)
+    # Whoever reads a terminal has its master end.
+    index = f"tty-index:\t{target.rpartition('/')[2]}\n".encode()
+    return any(link(path).endswith("/ptmx") and index in read(path.replace("/fd/", "/fdinfo/")) for path in paths)
 
 
 def _write_once(path: str, target: str, line: bytes) -> bool:
