@@ -3,13 +3,19 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.14 python3.12 python3.1
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+CONDA_CREATE := @command -v micromamba >/dev/null || { echo "This needs micromamba. Install that first." >&2; exit 1; }; \
+	micromamba create --yes --quiet --channel conda-forge --prefix
 CDK := node_modules/.bin/cdk
 # Arguments for the CDK, pytest or the demo, as in: make deploy ARGS="-c email=me@example.com"
 ARGS ?=
 
-.PHONY: install demo test lint bench bootstrap diff deploy destroy check-install check-rollout check-terraform lock
+.PHONY: install job-pythons demo test lint bench bootstrap diff deploy destroy lock
+.PHONY: check-install check-rollout check-terraform check-sdk
 
 install: .venv/.all-installed $(CDK)
+
+# The Pythons in which the probe is tested. They need micromamba. Without one, `make test` skips the tests that use it.
+job-pythons: $(addprefix .pythons/,torch/.installed 2.7/bin/python 3.8/bin/python 3.15/bin/python)
 
 demo: .venv/.demo-installed
 	$(BIN)/stallwatch demo $(ARGS)
@@ -38,14 +44,30 @@ check-install: .venv/.all-installed
 check-rollout: .venv/.all-installed
 	$(BIN)/pytest tests/rollout/check_export.py tests/rollout/check_organization.py $(ARGS)
 
+# Starts a job with each version of the SageMaker SDK, and runs it here with SageMaker's own launchers and torchrun.
+check-sdk: .venv/.all-installed $(patsubst %,.pythons/%/.installed,torch sdk2 sdk3 toolkit)
+	$(BIN)/pytest tests/probe/check_sdk.py $(ARGS)
+
 # Applies the Terraform module to the loopback server. TOFU is a conda environment with OpenTofu and the AWS provider.
 TOFU ?= .tofu
 check-terraform: .venv/.all-installed $(TOFU)/bin/tofu
 	TOFU=$(abspath $(TOFU)) $(BIN)/pytest tests/rollout/check_terraform.py $(ARGS)
 
 $(TOFU)/bin/tofu:
-	@command -v micromamba >/dev/null || { echo "This installs OpenTofu with micromamba. Install that first." >&2; exit 1; }
-	micromamba create --yes --prefix $(abspath $(TOFU)) --channel conda-forge opentofu terraform-provider-aws
+	$(CONDA_CREATE) $(abspath $(TOFU)) opentofu terraform-provider-aws
+
+.pythons/%/bin/python:
+	$(CONDA_CREATE) $(abspath .pythons/$*) python=$*
+
+# These stay out of .venv and the lock: torch is large, and the two SDKs can't be installed together.
+PACKAGES_torch := torch==2.13.0 numpy
+PACKAGES_sdk2 := 'sagemaker>=2,<3'
+PACKAGES_sdk3 := sagemaker-train
+PACKAGES_toolkit := sagemaker-training
+.pythons/%/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(PACKAGES_$*)
+	@touch $@
 
 # Needs uv. Add ARGS=--upgrade to move to newer versions.
 lock:

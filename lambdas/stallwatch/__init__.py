@@ -18,6 +18,8 @@ __all__ = [
     "StopTraining",
     "job_status",
     "job_tags",
+    "probe_arguments",
+    "probe_dependencies",
     "raise_if_stopped",
     "watch_job",
 ]
@@ -30,11 +32,14 @@ _LAZY = {
     "watch_job": "follow",
     "JobStopped": "errors",
     "raise_if_stopped": "stopped",
+    "probe_arguments": "probe",
+    "probe_dependencies": "probe",
 }
 
 if TYPE_CHECKING:
     from stallwatch.client.errors import JobStopped, StallwatchError
     from stallwatch.client.follow import job_status, watch_job
+    from stallwatch.client.probe import probe_arguments, probe_dependencies
     from stallwatch.client.status import JobStatus
     from stallwatch.client.stopped import raise_if_stopped
 else:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from stallwatch.client.probe import PACKAGE, SITECUSTOMIZE, write_probe
 from stallwatch_cli.errors import CommandError
-from stallwatch_cli.probe_files import PACKAGE, SITECUSTOMIZE, probe_files
 from stallwatch_cli.render.paragraphs import paragraph
 from stallwatch_cli.render.terminal import console
 
@@ -22,9 +22,7 @@ def probe(
     existing = output / SITECUSTOMIZE
     if existing.exists() and PACKAGE.encode() not in existing.read_bytes():
         raise CommandError(f"{existing} is not the probe's, and would be overwritten; give another folder")
-    (output / PACKAGE).mkdir(parents=True, exist_ok=True)
-    for name, content in probe_files().items():
-        (output / name).write_bytes(content)
+    write_probe(output)
     paragraph(
         console(),
         f"The probe is in {output}. Put that folder on the job's PYTHONPATH, or copy its {PACKAGE} folder next to "
