@@ -150,7 +150,7 @@ def test_an_estimators_job_has_the_probe_under_the_training_toolkit(server, tmp_
     assert "PYTHONPATH" not in request["Environment"]
     (tmp_path / "image").mkdir()
     (tmp_path / "image/framework.py").write_text(FRAMEWORK)
-    environment = container(server, request, tmp_path) | server.environment()
+    environment = server.environment() | container(server, request, tmp_path)
     environment |= {"PYTHONPATH": str(tmp_path / "image"), "SAGEMAKER_TRAINING_MODULE": "framework:main"}
     environment |= {"SAGEMAKER_BASE_DIR": str(tmp_path / "opt/ml"), "S3_ENDPOINT_URL": server.url}
     assert_names_the_stuck_rank([Path(job_python("toolkit")).with_name("train")], environment)
