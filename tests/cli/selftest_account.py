@@ -2,10 +2,12 @@
 
 import io
 import time
+import uuid
 from dataclasses import dataclass
 from itertools import count
 
 from stallwatch_cli.selftest import script
+from stallwatch_sandbox import probe_lines
 from stallwatch_sandbox.job import Job
 from stallwatch_sandbox.services.base import ACCOUNT, AwsError
 
@@ -62,11 +64,26 @@ class Platform:
     metric_names: tuple = ("CPUUtilization", "MemoryUtilization", "DiskUtilization")
     working_cpu: float = 99
     idle_cpu: float = 0.2
+    probe_every: float = 55
+    probe_reads: str = "network files threads"
+    probe_sees: str = "hang"
+    # Whether a sync uploads the checkpoint too, and whether each upload has a new ETag, as under SSE-KMS.
+    uploads_again: bool = False
+    new_etags: bool = False
+    on_demand_quota: int = 1
+    interrupted_after: float = 0
 
     def __post_init__(self):
         self.queues, self.job = Queues(self.world), None
         self.world.s3.create_bucket(BUCKET)
         self.world.sagemaker.on_change.append(self.changed)
+        self.world.intercept(self.check_quota, outside=True)
+
+    def check_quota(self, call, proceed):
+        on_demand = call.operation == "CreateTrainingJob" and not call.params.get("EnableManagedSpotTraining")
+        if on_demand and not self.on_demand_quota:
+            raise AwsError("ResourceLimitExceeded", "The limit 'ml.m5.large for training job usage' is 0 Instances")
+        return proceed()
 
     def changed(self, record):
         if "ContainerArguments" not in record.details["AlgorithmSpecification"]:
@@ -87,7 +104,7 @@ class Platform:
         job.set_status("Training")
         if self.fails_with:
             return self.after(20, lambda: job.set_status("Failed", self.fails_with))
-        steps, every = map(float, job.record.details["AlgorithmSpecification"]["ContainerArguments"][1:3])
+        steps, every = map(float, job.record.details["AlgorithmSpecification"]["ContainerArguments"][2:4])
         events, numbers = bytearray(script.record(script.field(3, b"brain.Event:2"))), count(1)
         first = world.t + 5
         last = first + (steps - 1) * every
@@ -102,8 +119,25 @@ class Platform:
             use = {"CPUUtilization": self.working_cpu if at < last else self.idle_cpu}
             self.after(self.metric_delay, lambda: job.metrics({n: use.get(n, 3) for n in self.metric_names}, at=at))
 
+        def report():
+            where = ("selftest.py", 70, self.probe_sees)
+            still = probe_lines.still(probe_lines.stack(where))
+            job.log(probe_lines.working(where, cpu=99) if world.t - self.probe_every < last else still)
+
+        def sync():
+            files = {job.event_file: events}
+            if self.uploads_again or not world.s3.find(checkpoint):
+                files[checkpoint] = bytes(4096)
+            for uri, body in files.items():
+                world.s3.put(uri, body, etag=uuid.uuid4().hex if self.new_etags else None)
+
+        checkpoint = f"{job.record.details['CheckpointConfig']['S3Uri']}/written-once.bin"
+        if self.interrupted_after:
+            self.after(self.interrupted_after, lambda: job.set_status("Interrupted"))
+        job.log(f"{script.READABLE} {self.probe_reads}")
+        job.every(self.probe_every, report, start=world.t + self.probe_every / 4)
         job.every(every, step, start=first, until=last)
-        job.every(self.syncs_every, lambda: world.s3.put(job.event_file, events))
+        job.every(self.syncs_every, sync)
         job.every(60, minute, start=world.t // 60 * 60 + 60)
 
     @property

@@ -13,12 +13,14 @@ import boto3
 import pytest
 
 from stallwatch import Settings
+from stallwatch.store.incidents import read_incidents
 from stallwatch_cli.selftest import observer, plan, trial
 from stallwatch_cli.selftest.assumptions import ASSUMPTIONS
 from stallwatch_cli.selftest.images import default_image
 from stallwatch_sandbox import Sandbox
 from stallwatch_sandbox.services.base import ACCOUNT, AwsError
 from tests.cli.selftest_account import BUCKET, ROLE, Platform, Terminal
+from tests.faults.fleet import table_of
 
 MANUAL = (Path(__file__).parents[2] / "docs/selftest.md").read_text("utf-8")
 STOP = {"stop", "stopped_alert", "tags"}
@@ -82,6 +84,10 @@ def test_all_holds_with_the_documented_permissions_and_nothing_is_left(account, 
         ({"metric_delay": 480}, {"metric_delay"}),
         ({"idle_cpu": 35}, {"idle_level"}),
         ({"working_cpu": 12}, {"idle_level"}),
+        ({"probe_every": 9999}, {"probe_lines"}),
+        ({"probe_every": 130}, {"probe_lines"}),
+        ({"probe_reads": "files threads"}, {"probe_reads"}),
+        ({"probe_sees": "main"}, {"probe_reads"}),
         ({"fails_with": "AlgorithmError: no python3"}, {"job"}),
     ],
     ids=lambda value: "+".join(sorted(value)),
@@ -90,6 +96,37 @@ def test_what_aws_does_differently_is_reported_as_broken(account, selftest, beha
     aws = account(**behaviour)
     outcome = selftest()
     assert (outcome.code, standing(outcome, "broken"), aws.remains) == (3, broken, [])
+
+
+def test_a_new_account_gets_a_spot_instance_and_no_incident(account, selftest, cli):
+    aws = account(on_demand_quota=0)
+    outcome = selftest()
+    assert (outcome.code, aws.job.record.details["EnableManagedSpotTraining"], aws.remains) == (0, True, [])
+    aws.world.run_for(3600)
+    assert read_incidents(table_of(aws.world), 0, aws.world.now) == []
+
+
+def test_a_spot_instance_that_is_taken_back_breaks_nothing(account, selftest):
+    aws = account(on_demand_quota=0, interrupted_after=100)
+    outcome = selftest()
+    assert (outcome.code, standing(outcome, "broken"), aws.remains) == (3, set(), [])
+    assert "took the spot instance back" in result(outcome, "job")["detail"]
+
+
+@pytest.mark.parametrize("new_etags", [False, True])
+def test_it_counts_the_uploads_of_unchanged_files_and_their_new_etags(account, selftest, new_etags):
+    account(uploads_again=True, new_etags=new_etags)
+    found = result(selftest(), "unchanged_files")
+    assert found["figures"]["uploaded_again"] >= 10
+    assert new_etags or found["state"] == "held"
+    assert found["figures"]["new_etags"] == found["figures"]["uploaded_again"] * new_etags
+
+
+def test_an_unchanged_file_that_the_watchdog_takes_for_progress_is_broken(account, selftest):
+    aws = account(uploads_again=True)
+    put = aws.world.s3.put
+    aws.world.s3.put = lambda uri, body=b"", **_: put(uri, os.urandom(4096) if uri.endswith(".bin") else body)
+    assert "unchanged_files" in standing(selftest(), "broken")
 
 
 def test_slow_but_timely_answers_and_a_wrong_local_clock_break_nothing(account, selftest, monkeypatch):
@@ -259,8 +296,12 @@ def test_the_request_fits_sagemakers_limits_and_its_script_needs_no_package(acco
     (_, *loader), arguments = algorithm["ContainerEntrypoint"], algorithm["ContainerArguments"]
     assert len(arguments) <= 100
     assert all(re.fullmatch(".{1,256}", each) for each in (*loader, *arguments))
-    command = [sys.executable, "-I", "-S", *loader, tmp_path, "2", "0", "0", *arguments[4:]]
-    assert subprocess.check_output(command, text=True).splitlines() == ["step 1/2 loss 1.0000", "step 2/2 loss 0.5000"]
+    environment = aws.job.record.details["Environment"]
+    assert len(environment) <= 100
+    assert all(len(each) <= 512 for each in environment.values())
+    command = [sys.executable, "-I", "-S", *loader, tmp_path, tmp_path, "2", "0", "0", *arguments[5:]]
+    printed = subprocess.check_output(command, env={**environment, "TMPDIR": str(tmp_path)}, text=True)
+    assert printed.splitlines()[1:] == ["step 1/2 loss 1.0000", "step 2/2 loss 0.5000"]
 
 
 def test_there_is_a_default_image_in_each_partition():

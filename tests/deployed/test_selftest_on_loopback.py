@@ -17,8 +17,13 @@ from stallwatch_cli.main import main
 from stallwatch_cli.selftest import plan
 from stallwatch_cli.selftest.assumptions import ASSUMPTIONS
 from stallwatch_sandbox.server import serve
+from tests.probe.real_jobs import linux_only
 
-PACE = plan.Pace(steps=4, step_every=0.3, threshold=2, stop_after=7, poll_every=0.2, grace=20, start_within=20)
+pytestmark = linux_only
+
+PACE = plan.Pace(
+    steps=4, step_every=0.3, threshold=2, stop_after=7, poll_every=0.2, probe_every=1, grace=20, start_within=20
+)
 
 
 class Context:
@@ -63,12 +68,17 @@ class Host:
     def __init__(self, server, session, job, folder):
         self.server, self.job, self.folder = server, job, folder
         self.s3, self.uploaded = session.client("s3"), {}
-        algorithm, local = job.details["AlgorithmSpecification"], job.details["TensorBoardOutputConfig"]["LocalPath"]
-        arguments = [folder if each == local else each for each in algorithm["ContainerArguments"]]
+        algorithm = job.details["AlgorithmSpecification"]
+        synced = {"TensorBoardOutputConfig": "tensorboard-output", "CheckpointConfig": "checkpoints"}
+        folders = {job.details[config]["LocalPath"]: folder / "synced" / name for config, name in synced.items()}
+        arguments = [folders.get(each, each) for each in algorithm["ContainerArguments"]]
+        environment = {**job.details["Environment"], "TRAINING_JOB_NAME": job.name, "TMPDIR": str(folder)}
         job.stop_takes = None
         server.sagemaker.set_status(job, "Training")
         command = [sys.executable, "-I", "-S", *algorithm["ContainerEntrypoint"][1:], *arguments]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         threading.Thread(target=self.ship_log, daemon=True).start()
         host = {"Dimensions": [{"Name": "Host", "Value": f"{job.name}/algo-1"}], "Timestamp": datetime.now(UTC)}
         points = [{"MetricName": f"{name}Utilization", "Value": 50, **host} for name in ("CPU", "Memory", "Disk")]
@@ -80,9 +90,9 @@ class Host:
                 self.server.logs.put(f"{self.job.name}/algo-1-1", line.rstrip())
 
     def tend(self):
-        for file in self.folder.glob("*"):
+        for file in self.folder.glob("synced/*/*"):
             if self.uploaded.get(file) != (body := file.read_bytes()):
-                self.s3.put_object(Bucket="training", Key=f"{self.job.name}/tensorboard-output/{file.name}", Body=body)
+                self.s3.put_object(Bucket="training", Key=f"{self.job.name}/{file.parent.name}/{file.name}", Body=body)
                 self.uploaded[file] = body
         if self.job.status == "Stopping":
             self.process.terminate()

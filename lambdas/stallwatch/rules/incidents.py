@@ -13,6 +13,8 @@ from stallwatch.rules.decision import Decision, Verdict
 from stallwatch.rules.findings import STALLED
 from stallwatch.rules.situation import Situation
 
+# The job that `stallwatch selftest` starts has this in its name. It hangs on purpose, so it has no incident.
+SELFTEST_NAME = "stallwatch-selftest"
 _ENDINGS = {
     "Completed": IncidentOutcome.COMPLETED,
     "Failed": IncidentOutcome.FAILED,
@@ -23,6 +25,8 @@ _TIME_LIMITS = ("MaxRuntimeExceeded", "MaxWaitTimeExceeded")
 
 def with_incident(run: Run, decision: Decision) -> Run:
     """`run` has the decision's state. Apply it again after an action, which it then takes in."""
+    if f"{SELFTEST_NAME}-" in decision.situation.job.name:
+        return run
     if run.incident and run.incident.is_open:
         run = _with_edition(run, _followed(run.incident, run, decision))
     if decision.verdict is Verdict.STALLED and not (run.incident and run.incident.is_open):

@@ -103,6 +103,7 @@ def _proposal(plan: Plan, price: float | None) -> Iterator[str]:
     else:
         cost = f"about ${price * usual:.2f}, or ${price * most:.2f} at that limit"
         yield f"At ${price:g} an hour, the instance costs {cost}."
+    yield "If your quota for it is used up or zero, as in a new account, a spot instance is tried, which costs no more."
     yield "Your subscribers will get the job's alerts."
     if not plan.expects_stop:
         why = "all stops are paused" if plan.stops_allowed else "the deployment has allow_stop = false"

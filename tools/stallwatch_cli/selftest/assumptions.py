@@ -18,11 +18,14 @@ from stallwatch.rules.findings import RECOVERED, STALLED, STOPPED
 from stallwatch.rules.hosts import LATENESS_ALLOWED, SHORTEST_IDLE, Load, assess
 from stallwatch_cli.selftest.observations import Observations, Probe
 from stallwatch_cli.selftest.observer import MOST_LOG_PAGES
+from stallwatch_cli.selftest.script import hang
 
 EVENT_WITHIN = MINUTE
 LOG_LAG_WITHIN = 2 * MINUTE
 SYNC_WITHIN = 3 * MINUTE
 ON_TIME = 2 * MINUTE
+WORKING_CPU = 3
+_PROBE_NEEDS = ("network", "files", "threads")
 # Two clocks and a few roundings to the second lie between a deadline and what meets it.
 _SLACK = 5
 
@@ -67,6 +70,8 @@ def _job(seen: Observations, _: Settings) -> Judgement:
     job = seen.job
     if job and job.status == "Failed":
         return _held_if(False, f"the job failed: {seen.failure_reason or 'SageMaker gave no reason'}")
+    if seen.interrupted:
+        return _unchecked("SageMaker took the spot instance back; run the test again")
     if job and seen.left_at and not seen.complete and seen.stop_requested_at is None:
         return _held_if(False, f"the job left off before its time, with the status {job.phase}")
     if job and seen.first_step_at:
@@ -116,6 +121,53 @@ def _tensorboard(seen: Observations, _: Settings) -> Judgement:
     gap = max(later - earlier for earlier, later in pairwise([seen.first_step_at, *seen.uploads]))
     detail = f"every step reached S3, in uploads at most {span(gap)} apart, and {span(SYNC_WITHIN)} is allowed"
     return _held_if(gap <= SYNC_WITHIN, detail, seconds=gap)
+
+
+def _unchanged_files(seen: Observations, _: Settings) -> Judgement:
+    """The checkpoint is written once and the event file only grows, so the same size means the same bytes."""
+    folders = {Source.CHECKPOINTS: "checkpoints/", Source.TENSORBOARD: "tensorboard-output/"}
+    if not seen.complete or Probe.FILES in seen.failures:
+        return _missing(seen, "", Probe.FILES)
+    again, new_etags, misled = 0, 0, []
+    for source, folder in folders.items():
+        files = [uploads for key, uploads in seen.files.items() if key.startswith(folder) and uploads[-1].size]
+        if not files:
+            return _unchecked(f"nothing reached {folder} while the job ran")
+        repeats = [(old, new) for uploads in files for old, new in pairwise(uploads) if old.size == new.size]
+        again += len(repeats)
+        new_etags += sum(old.etag != new.etag for old, new in repeats)
+        changed_at = max(next(each.at for each in uploads if each.size == uploads[-1].size) for uploads in files)
+        if repeats and seen.watchdog_saw.get(source, 0) > changed_at + seen.plan.pace.threshold + _SLACK:
+            misled.append(SOURCES[source].label)
+    detail = f"SageMaker uploaded an unchanged file again {again} times, {new_etags} of them with a new ETag"
+    if misled:
+        detail += f", and the watchdog took that for progress in {' and '.join(misled)}"
+    return _held_if(not misled, detail, uploaded_again=again, new_etags=new_etags)
+
+
+def _probe_lines(seen: Observations, _: Settings) -> Judgement:
+    if len(seen.reports) < 2:
+        detail = f"{len(seen.reports)} of the probe's lines reached the log; it needs Python 3.8 or later"
+        return _missing(seen, detail, Probe.LOGS)
+    gap, allowed = max(b - a for a, b in pairwise(sorted(seen.reports))), 1.5 * seen.plan.pace.probe_every + _SLACK
+    detail = f"{len(seen.reports)} lines reached the log, at most {span(gap)} apart, and {span(allowed)} is allowed"
+    return _held_if(gap <= allowed, detail, seconds=gap)
+
+
+def _probe_reads(seen: Observations, _: Settings) -> Judgement:
+    if seen.job is None or not seen.complete or len(seen.reports) < 2 or seen.readable is None:
+        return _unchecked(seen.failures.get(Probe.LOGS, "too few of the probe's lines were seen"))
+    reports = seen.reports.values()
+    places = [place.where for report in reports for place, _ in report.places if place.where]
+    shown = {
+        "CPU use": any(report.cpu >= WORKING_CPU for report in reports),
+        "the line that hangs": any(where.function == hang.__name__ for where in places),
+        **{name: name in seen.readable for name in (*_PROBE_NEEDS, *seen.readable)},
+        **({"the GPUs": any(report.gpus for report in reports)} if seen.job.gpu_count else {}),
+    }
+    can, cannot = ([name for name in shown if shown[name] is wanted] for wanted in (True, False))
+    detail = f"it can read {', '.join(can) or 'nothing'}" + (f", but not {' or '.join(cannot)}" if cannot else "")
+    return _held_if(not cannot, detail)
 
 
 def _metric_names(seen: Observations, _: Settings) -> Judgement:
@@ -243,6 +295,9 @@ ASSUMPTIONS: Mapping[str, Callable[[Observations, Settings], Judgement]] = {
     "log_pages": _log_pages,
     "log_lag": _log_lag,
     "tensorboard_sync": _tensorboard,
+    "unchanged_files": _unchanged_files,
+    "probe_lines": _probe_lines,
+    "probe_reads": _probe_reads,
     "metric_names": _metric_names,
     "metric_delay": _metric_delay,
     "idle_level": _idle_level,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from stallwatch.model.evidence import Sample, Source
 from stallwatch.model.job import Job
+from stallwatch.model.probe_report import HostReport
 from stallwatch.model.run import Run
 from stallwatch.model.units import MINUTE
 from stallwatch_cli.selftest.plan import Plan
@@ -18,6 +19,7 @@ class Probe(Enum):
     ROW = auto()
     LOGS = auto()
     TENSORBOARD = auto()
+    FILES = auto()
     METRICS = auto()
     SNOOZE = auto()
     ALERTS = auto()
@@ -35,6 +37,12 @@ class Delay:
         self.at_most = max(self.at_most or 0, found_at - happened_at)
 
 
+class Upload(NamedTuple):
+    at: float
+    size: int
+    etag: str
+
+
 @dataclass
 class Observations:
     plan: Plan
@@ -49,6 +57,8 @@ class Observations:
     # When the job was first seen to be no longer in progress.
     left_at: float | None = None
     snoozed_until: float | None = None
+    # SageMaker took the spot instance back.
+    interrupted: bool = False
 
     run: Run | None = None
     row_delay: Delay = field(default_factory=Delay)
@@ -64,6 +74,12 @@ class Observations:
     most_empty_pages: int = 0
     newest_first: bool = True
 
+    # The probe's reports, by their time, and what the job found that the probe can read.
+    reports: dict[float, HostReport] = field(default_factory=dict)
+    readable: list[str] | None = None
+
+    # Each upload of each of the job's files.
+    files: dict[str, list[Upload]] = field(default_factory=dict)
     # When new steps reached S3 while the job ran, and the last of those steps.
     uploads: list[float] = field(default_factory=list)
     uploaded_step: str | None = None

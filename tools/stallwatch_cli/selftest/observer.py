@@ -19,9 +19,11 @@ from stallwatch.model.job import TRAINING, Job
 from stallwatch.model.phrases import iso
 from stallwatch.model.units import MINUTE
 from stallwatch.parsers.description import parse_job
+from stallwatch.parsers.probe import LineSplitter, report_of
 from stallwatch.rules.findings import STALLED, STOPPED
 from stallwatch.rules.hosts import SHORTEST_IDLE
 from stallwatch.signals.host_metrics import host_metrics
+from stallwatch.signals.listing import split_uri
 from stallwatch.signals.logs import LOG_GROUP
 from stallwatch.signals.metric_data import read_series
 from stallwatch.signals.registry import reader_of
@@ -32,7 +34,8 @@ from stallwatch.store.runs import load_run
 from stallwatch.watch.discovery import discovery_state
 from stallwatch_cli.account import aws_failure
 from stallwatch_cli.selftest.alert_queue import AlertQueue
-from stallwatch_cli.selftest.observations import Observations, Probe
+from stallwatch_cli.selftest.observations import Observations, Probe, Upload
+from stallwatch_cli.selftest.script import READABLE
 
 MOST_LOG_PAGES = 25
 _STEP = re.compile(r"step \d+/\d+ loss")
@@ -55,6 +58,8 @@ class Observer:
                 if news not in told:
                     told.add(news)
                     tell(news)
+            if seen.interrupted:
+                return
             if self._nothing_is_awaited() or self._now() >= self._deadline():
                 due = seen.stop_due
                 seen.complete = due is not None and (seen.stop_requested_at is not None or (seen.left_at or due) >= due)
@@ -91,6 +96,7 @@ class Observer:
         if job.training:
             self._try(Probe.LOGS, lambda: self._logs(job))
             self._try(Probe.TENSORBOARD, lambda: self._tensorboard(job))
+            self._try(Probe.FILES, self._files)
             self._try(Probe.SNOOZE, lambda: self._snooze(job))
         if self._seen.training_since is not None:
             self._try(Probe.METRICS, lambda: self._metrics(job))
@@ -114,6 +120,7 @@ class Observer:
         # This machine's clock may be minutes out, which would pass for a delay of AWS's.
         self._clock_error = self._started_at - job.created_at
         seen.failure_reason = described.get("FailureReason")
+        seen.interrupted = job.restarted or job.phase == "Interrupted"
         if job.phase == TRAINING:
             seen.training_since = job.phase_since
         if job.status != "InProgress" and seen.left_at is None:
@@ -145,8 +152,18 @@ class Observer:
             if _STEP.search(event["message"]) and event["message"] not in seen.lines:
                 seen.lines[event["message"]] = at = event["timestamp"] / 1000
                 seen.log_delay.note(at, self._read_at.get(Probe.LOGS, 0), self._now())
+        self._probe_lines(events[::-1])
         if seen.lines and not seen.log_steps_read:
             seen.log_steps_read = bool(self._read(Source.LOGS, job).progress)
+
+    def _probe_lines(self, events: list[Any]) -> None:
+        splitter = LineSplitter()
+        for event in events:
+            at, (own, bodies) = event["timestamp"] / 1000, splitter.split(event["message"], "algo-1")
+            if own and own.startswith(READABLE):
+                self._seen.readable = own.removeprefix(READABLE).split()
+            for report in filter(None, (report_of(body, "algo-1", at, at) for body in bodies)):
+                self._seen.reports[at] = report
 
     def _newest_lines(self, job: Job) -> tuple[list[Any], int]:
         """The search that the watchdog makes, and how many empty pages came before its first lines."""
@@ -177,6 +194,13 @@ class Observer:
         if reading.progress:
             self._seen.uploads.append(max(reading.progress))
             self._seen.uploaded_step = reading.step or self._seen.uploaded_step
+
+    def _files(self) -> None:
+        bucket, prefix = split_uri(self._seen.plan.folder)
+        for each in self._aws.s3.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", []):
+            upload = Upload(each["LastModified"].timestamp(), each["Size"], each["ETag"])
+            if upload not in (known := self._seen.files.setdefault(each["Key"].removeprefix(prefix), [])):
+                known.append(upload)
 
     def _snooze(self, job: Job) -> None:
         """Without a snooze the job would be stopped at its threshold, and `stopped` would be the only alert."""

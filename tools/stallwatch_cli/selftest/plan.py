@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
 import secrets
+import zlib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from importlib import resources
@@ -13,21 +15,23 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from stallwatch.aws.clients import error_code
+from stallwatch.client.probe import probe_files
 from stallwatch.config import values
 from stallwatch.config.settings import Settings
 from stallwatch.config.tags import StopTraining, job_tags
 from stallwatch.model.units import MINUTE
+from stallwatch.rules.incidents import SELFTEST_NAME as NAME
 from stallwatch.signals.listing import split_uri
 from stallwatch.store.controls import paused_since
 from stallwatch.store.resources import StackResources
 from stallwatch_cli.errors import CommandError
 from stallwatch_cli.selftest.images import default_image
+from stallwatch_cli.selftest.script import PIECES
 
-NAME = "stallwatch-selftest"
-_LONGEST_NAME, _LONGEST_ARGUMENT = 63, 256
-_LOCAL_PATH = "/opt/ml/output/tensorboard"
-# An argument may hold no line break, so the script follows its own four arguments in pieces.
-_LOADER = "import base64,sys;exec(base64.b64decode(str().join(sys.argv[5:])))"
+_LONGEST_NAME, _LONGEST_ARGUMENT, _LONGEST_VARIABLE = 63, 256, 512
+_EVENTS, _CHECKPOINTS = "/opt/ml/output/tensorboard", "/opt/ml/checkpoints"
+# An argument may hold no line break, so the script follows its own five arguments in pieces.
+_LOADER = "import base64,sys;exec(compile(base64.b64decode(str().join(sys.argv[6:])),'selftest.py','exec'))"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,7 @@ class Pace:
     threshold: float = 2 * MINUTE
     stop_after: float = 6 * MINUTE
     poll_every: float = 10
+    probe_every: int = 55
     # How long anything that is due is waited for, and how long the first step.
     grace: float = 5 * MINUTE
     start_within: float = 20 * MINUTE
@@ -74,10 +79,10 @@ class Plan:
     def expects_stop(self) -> bool:
         return self.stops_allowed and not self.stops_paused
 
-    def request(self) -> dict[str, Any]:
-        pace = self.pace
-        script = base64.b64encode(resources.files(__package__).joinpath("script.py").read_bytes()).decode()
-        pieces = [script[at : at + _LONGEST_ARGUMENT] for at in range(0, len(script), _LONGEST_ARGUMENT)]
+    def request(self, *, spot: bool = False) -> dict[str, Any]:
+        pace, script = self.pace, resources.files(__package__).joinpath("script.py").read_bytes()
+        probe = zlib.compress(json.dumps({name: source.decode() for name, source in probe_files().items()}).encode())
+        wait = {"MaxWaitTimeInSeconds": pace.max_runtime + int(pace.start_within)} if spot else {}
         return {
             "TrainingJobName": self.job,
             "RoleArn": self.role,
@@ -86,17 +91,28 @@ class Plan:
                 "TrainingInputMode": "File",
                 "ContainerEntrypoint": ["python3", "-c", _LOADER],
                 "ContainerArguments": [
-                    *map(str, (_LOCAL_PATH, pace.steps, pace.step_every, pace.max_runtime)),
-                    *pieces,
+                    *map(str, (_EVENTS, _CHECKPOINTS, pace.steps, pace.step_every, pace.max_runtime)),
+                    *_pieces(script, _LONGEST_ARGUMENT),
                 ],
             },
+            "Environment": {
+                "STALLWATCH_PROBE_SECONDS": str(pace.probe_every),
+                **{f"{PIECES}{n:02}": piece for n, piece in enumerate(_pieces(probe, _LONGEST_VARIABLE))},
+            },
+            "EnableManagedSpotTraining": spot,
             "ResourceConfig": {"InstanceType": self.instance_type, "InstanceCount": 1, "VolumeSizeInGB": 5},
             "OutputDataConfig": {"S3OutputPath": self.output},
-            "TensorBoardOutputConfig": {"S3OutputPath": self.output, "LocalPath": _LOCAL_PATH},
-            "StoppingCondition": {"MaxRuntimeInSeconds": pace.max_runtime},
+            "TensorBoardOutputConfig": {"S3OutputPath": self.output, "LocalPath": _EVENTS},
+            "CheckpointConfig": {"S3Uri": f"{self.folder}checkpoints", "LocalPath": _CHECKPOINTS},
+            "StoppingCondition": {"MaxRuntimeInSeconds": pace.max_runtime, **wait},
             # These opt the job in under `watch = "tagged"`, and ask for a stop whatever the `stop` setting is.
             "Tags": job_tags(StopTraining(), threshold=pace.threshold),
         }
+
+
+def _pieces(content: bytes, length: int) -> list[str]:
+    text = base64.b64encode(content).decode()
+    return [text[at : at + length] for at in range(0, len(text), length)]
 
 
 def make_plan(stack: StackResources, *, role: str, bucket: str | None, image: str | None, instance_type: str) -> Plan:

@@ -1,13 +1,21 @@
-"""The test job's program: it works, prints steps and writes an event file, and then hangs.
+"""The test job's program: it starts the probe, works, prints steps and writes files, and then hangs.
 
 Its source travels in the job's arguments and runs in any image, so it uses only the standard library of Python 3.7.
 """
 
+import base64
+import json
 import os
 import signal
 import struct
 import sys
+import tempfile
 import time
+import zlib
+
+# The probe's files travel in the job's environment, in variables that begin with this.
+PIECES = "STALLWATCH_SELFTEST_"
+READABLE = "The probe can read:"
 
 
 def checksum(data: bytes) -> bytes:
@@ -35,10 +43,39 @@ def scalar(step: int, loss: float) -> bytes:
     return record(bytes([0x10, step]) + field(5, field(1, field(1, b"loss") + b"\x15" + struct.pack("<f", loss))))
 
 
-def main(folder: str, steps: int, step_seconds: float, hang_seconds: float) -> None:
+def start_probe() -> None:
+    packed = "".join(value for name, value in sorted(os.environ.items()) if name.startswith(PIECES))
+    folder = tempfile.mkdtemp()
+    for name, source in json.loads(zlib.decompress(base64.b64decode(packed))).items():
+        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+        with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
+            file.write(source)
+    sys.path.insert(0, folder)
+    import stallwatch_probe.auto  # noqa: F401
+    from stallwatch_probe import procfs
+
+    # A report leaves out what is zero, so it can't tell these from a count that is hidden.
+    found = {
+        "network": procfs.read("/proc/net/dev"),
+        "files": procfs.read("/proc/thread-self/io"),
+        "threads": procfs.cpu_clock(os.getpid(), is_thread=True),
+        "EFA": procfs.efa_bytes(),
+    }
+    print(READABLE, *(name for name, value in found.items() if value), flush=True)
+
+
+def hang(seconds: float) -> None:
+    time.sleep(seconds)
+
+
+def main(folder: str, checkpoints: str, steps: int, step_seconds: float, hang_seconds: float) -> None:
     # A container's first process ignores SIGTERM unless it has a handler, and the stop would take two minutes more.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    os.makedirs(folder, exist_ok=True)
+    start_probe()
+    for each in (folder, checkpoints):
+        os.makedirs(each, exist_ok=True)
+    with open(os.path.join(checkpoints, "written-once.bin"), "wb") as checkpoint:
+        checkpoint.write(bytes(4096))
     # The file stays open through the hang, as a real writer's does.
     with open(os.path.join(folder, f"events.out.tfevents.{int(time.time())}.selftest"), "wb", buffering=0) as events:
         events.write(record(field(3, b"brain.Event:2")))
@@ -48,8 +85,8 @@ def main(folder: str, steps: int, step_seconds: float, hang_seconds: float) -> N
                 pass  # One busy core, for the host metrics to tell from an idle one.
             events.write(scalar(step, 1 / step))
             print(f"step {step}/{steps} loss {1 / step:.4f}", flush=True)
-        time.sleep(hang_seconds)
+        hang(hang_seconds)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), float(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4]), float(sys.argv[5]))

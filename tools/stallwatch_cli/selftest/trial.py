@@ -94,18 +94,22 @@ class Trial:
         listed_at = discovery_state(self._stack.table).listed_at
         return listed_at is not None and EVERY - 2 * MINUTE < time.time() - listed_at < EVERY + MINUTE
 
-    def _start_job(self) -> None:
+    def _start_job(self, *, spot: bool = False) -> None:
         self._may_have_job = True
         try:
-            self._aws.sagemaker.create_training_job(**self._plan.request())
+            self._aws.sagemaker.create_training_job(**self._plan.request(spot=spot))
         except ClientError as error:
             retried = error.response.get("ResponseMetadata", {}).get("RetryAttempts")
             if error_code(error) == "ResourceInUse" and retried:
                 return  # The first try made it.
             self._may_have_job = bool(retried) or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
-            if error_code(error) == "ResourceLimitExceeded":
+            if error_code(error) != "ResourceLimitExceeded":
+                raise
+            if spot:
                 raise CommandError(f"{aws_failure(error)} Raise the quota, or give another --instance-type") from None
-            raise
+            # A new account has no quota on demand, but has some on spot.
+            self._tell(f"There is no quota for {self._plan.instance_type} on demand, so trying a spot instance.")
+            self._start_job(spot=True)
 
     def _status(self) -> str | None:
         described = describe(self._aws, self._plan.job)
