@@ -1,4 +1,7 @@
-"""The one definition of the settings: for stallwatch.toml, `cdk deploy -c`, the construct, the Lambdas and the CLI."""
+"""The one definition of the settings: for stallwatch.toml, `cdk deploy -c`, the construct, the Lambdas and the CLI.
+
+`python -m tests.settings.reference` writes stallwatch.toml and the list in docs/settings.md from the class below.
+"""
 
 from __future__ import annotations
 
@@ -53,91 +56,161 @@ def _protocols(value: object) -> tuple[str, ...]:
 class Settings:
     """Durations are seconds. Every value is checked and tidied on construction, so "10m" serves as well as 600."""
 
-    # Who is told
+    # The ones that most people need
     email: tuple[str, ...] = _setting((), values.emails)
+    """Addresses that get every alert and alarm, such as ["me@example.com"]. Each must confirm."""
     sms: tuple[str, ...] = _setting((), values.phones)
-    default_recipients: str = _setting("all", _default_recipients)
-    central_alerts: str = _setting("", central_address)
+    """Phones that get them by text, such as ["+1 555 555 0100"]."""
+    stop: bool = _setting(False, values.switch)
+    """Stop a stalled job once there is proof. A job's tag or rule can also ask for this."""
+    max_stall: float | None = _setting(None, _optional_duration, least=5 * MINUTE)
+    """Your own limit on any stall, such as "2h", whatever the hosts do. It needs `stop`."""
+    restart: bool = _setting(False, values.switch)
+    """Stop stalled jobs and submit them again, to resume from their checkpoints. It needs `restart_roles`."""
+    restart_roles: tuple[str, ...] = _setting((), values.role_arns)
+    """ARNs of the execution roles whose jobs may be restarted. While empty, the deployment can't create jobs."""
     owner_email: str = _setting("", owner_template)
-    job_email_domains: tuple[str, ...] = _setting((), values.domains)
-    job_sms_prefixes: tuple[str, ...] = _setting((), values.phone_prefixes)
-    max_texts_per_hour: int = _setting(10, values.whole_number, 1, 1000)
-    log_lines: int = _setting(5, values.whole_number, 0, 20)
+    """Also tell each job's owner, at an address such as "{owner}@example.com"."""
     timezone: str = _setting("UTC", values.timezone)
+    """The zone of the times in emails and texts, such as "Europe/Berlin"."""
+    job_prefixes: tuple[str, ...] = _setting((), values.name_prefixes)
+    """Watch only jobs whose names start with one of these. Empty means any."""
+    buckets: tuple[str, ...] = _setting((), values.buckets)
+    """The buckets that may be listed, and whose event files may be read, such as ["sagemaker-*"]. Empty means any."""
+
+    # Who is told
+    default_recipients: str = _setting("all", _default_recipients)
+    """"fallback" tells `email` and `sms` only of jobs with no other confirmed recipient."""
+    central_alerts: str = _setting("", central_address)
+    """The account and region of a central alert stack, such as "111122223333/us-east-1"."""
+    job_email_domains: tuple[str, ...] = _setting((), values.domains)
+    """The domains in which a job may name its own recipients, such as ["example.com"]."""
+    job_sms_prefixes: tuple[str, ...] = _setting((), values.phone_prefixes)
+    """How the phone numbers that a job names must start, such as ["+1"]."""
+    max_texts_per_hour: int = _setting(10, values.whole_number, 1, 1000)
+    """The most alerts an hour that are also texted."""
+    log_lines: int = _setting(5, values.whole_number, 0, 20)
+    """How many of a job's last log lines are kept for alerts. 0 keeps log text out of them and the table."""
     policies: tuple[TeamPolicy, ...] = _setting((), read_policies)
+    """Recipients and settings for the jobs that match."""
 
     # What is watched, and what may be stopped
     watch: str = _setting("all", _scope)
-    job_prefixes: tuple[str, ...] = _setting((), values.name_prefixes)
-    stop: bool = _setting(False, values.switch)
+    """"tagged" watches only jobs that opt in."""
     stop_spinning: bool = _setting(False, values.switch)
+    """Also stop a silent job whose busy GPUs are perfectly steady. Healthy training can look the same."""
     allow_stop: bool = _setting(True, values.switch)
+    """false removes the permission to stop jobs, whatever any setting or tag says."""
     warning_protocols: tuple[str, ...] = _setting(PROTOCOLS, _protocols)
+    """The SNS protocols whose subscribers count as warned. ["email"] is the strictest."""
     max_stops_per_hour: int = _setting(10, values.whole_number, 1, 5000)
+    """The most stops in an hour, and the most restarts."""
     threshold: float | None = _setting(None, _optional_duration)
-    max_stall: float | None = _setting(None, _optional_duration, least=5 * MINUTE)
-
-    # Restarts
-    restart: bool = _setting(False, values.switch)
-    restart_roles: tuple[str, ...] = _setting((), values.role_arns)
+    """A fixed time without progress for every job's alert. It stops only idle hosts."""
     max_restarts: int = _setting(3, values.whole_number, 0, 100)
+    """How often one piece of work is restarted at most."""
     restart_timeout: float = _seconds(HOUR, most=DAY)
+    """How long to keep trying a restart that SageMaker puts off."""
 
-    # The automatic rule
+    # Waits
     patience: float = _seconds(30 * MINUTE)
+    """The shortest time without progress before a job with busy hosts is reported."""
     patience_factor: float = _setting(3.0, values.number, 1, 100)
+    """That grows to this many times the run's longest gap in progress."""
     max_patience: float = _seconds(12 * HOUR)
+    """It never grows beyond this."""
     idle_alert_after: float = _seconds(10 * MINUTE, least=3 * MINUTE)
+    """How long hosts are idle, with no progress, before an alert."""
     idle_alert_factor: float = _setting(1.5, values.number, 0, 100)
+    """That grows to this many times the longest known idle pause."""
     idle_stop_after: float = _seconds(30 * MINUTE, least=3 * MINUTE)
+    """How long hosts are idle, or a fatal error stands, before a stop."""
     idle_pause_factor: float = _setting(3.0, values.number, 1, 100)
+    """For idle hosts, that grows to this many times the longest known idle pause."""
     spinning_alert_after: float = _seconds(10 * MINUTE, least=3 * MINUTE)
+    """How long GPUs spin, with no progress, before an alert."""
     spinning_stop_factor: float = _setting(3.0, values.number, 1, 100)
+    """A spinning job is stopped after this many times its patience."""
     countdown: float = _seconds(15 * MINUTE)
+    """The shortest time between a warning and its stop."""
     first_progress_wait: float = _seconds(HOUR)
+    """How long a busy job may show no progress at all before you are told."""
     settled_minutes: int = _setting(5, values.whole_number, 1, 1000)
+    """The wait for first progress counts as a gap until this many more minutes have shown progress."""
     log_progress_span: float = _seconds(10 * MINUTE)
+    """How long a log must have shown progress before its silence counts."""
+
+    # Reading hosts and logs
     idle_cpu: float = _setting(20.0, values.number)
+    """An idle host uses under this percentage of one core."""
     idle_gpu: float = _setting(5.0, values.number)
+    """An idle host uses under this percentage of one GPU."""
     busy_gpu: float = _setting(50.0, values.number, 1)
+    """A spinning host uses at least this percentage of one GPU."""
     spinning_range: float = _setting(0.1, values.number)
+    """A spinning host's GPU use varies by under this many points a GPU."""
     flat_disk: float = _setting(0.1, values.number)
+    """Flat disk use moves by under this many points."""
     flat_memory: float = _setting(0.5, values.number)
+    """Flat memory use moves by under this many points."""
     metric_delay: float = _seconds(2 * MINUTE, most=30 * MINUTE)
+    """How late host metrics are expected, unless a job's come later."""
     progress_patterns: tuple[str, ...] = _setting((), values.patterns)
+    """Regular expressions for more log lines that show progress."""
     noise_patterns: tuple[str, ...] = _setting((), values.patterns)
+    """Regular expressions for log lines that never do."""
 
     # Across jobs
     family_memory: float = _seconds(30 * DAY)
+    """How long a family remembers a pause."""
     family_notice_every: float = _seconds(7 * DAY)
+    """How often a family gets `silent_output`, or `blind` for want of progress."""
     outage_families: int = _setting(3, values.whole_number, 2, 100_000)
+    """How many families must stall together to make an outage."""
     outage_window: float = _seconds(15 * MINUTE)
+    """Within how long of each other they must stall."""
     outage_hold: float = _seconds(6 * HOUR)
+    """The longest that an outage holds stops back."""
 
     # The other alerts
     repeat_every: float = _seconds(4 * HOUR)
+    """How often `stalled` is repeated."""
     blind_after: float = _seconds(10 * MINUTE)
+    """How long a source is unreadable before `blind`."""
     silent_output_after: float = _seconds(30 * MINUTE)
+    """How long TensorBoard output is missing before `silent_output`."""
     diverged_after: float = _seconds(15 * MINUTE)
+    """How long training is NaN before `diverged`."""
     circles_after: float = _seconds(HOUR)
+    """How long only side loops move before `stalled`."""
     circles_restarts: int = _setting(3, values.whole_number, 1, 1000)
+    """How many crashes without a new best step make a crash loop."""
     slowed_after: float = _seconds(30 * MINUTE)
+    """How long a run is slow before `slowed`."""
     slowed_factor: float = _setting(3.0, values.number, 1.1, 1000)
+    """How many times slower than before it must be."""
     slow_start_after: float = _seconds(2 * HOUR)
+    """How long one phase before Training lasts before `slow_phase`."""
     slow_upload_after: float = _seconds(HOUR)
+    """How long Uploading lasts before `slow_phase`."""
     stop_timeout: float = _seconds(30 * MINUTE)
-
-    # Reach and pace
-    buckets: tuple[str, ...] = _setting((), values.buckets)
-    kms_keys: tuple[str, ...] = _setting((), values.key_arns)
-    check_every: float = _seconds(10 * MINUTE, most=HOUR)
-    refresh_every: float = _seconds(30 * MINUTE)
-    max_concurrency: int = _setting(5, values.whole_number, 2, 1000)
+    """How long a stop may take before `stop_failed`."""
 
     # The stack
+    kms_keys: tuple[str, ...] = _setting((), values.key_arns)
+    """ARNs of the customer KMS keys that encrypt event files."""
+    check_every: float = _seconds(10 * MINUTE, most=HOUR)
+    """The longest time between two checks of a job."""
+    refresh_every: float = _seconds(30 * MINUTE)
+    """How often a job's tags are read, besides before every alert or stop."""
+    max_concurrency: int = _setting(5, values.whole_number, 2, 1000)
+    """The most checks at once. Raise it if the LateChecks alarm fires."""
     dashboard: bool = _setting(True, values.switch)
+    """false leaves out the dashboard and its metrics, which are most of an idle stack's bill."""
     permissions_boundary: str = _setting("", governance.policy)
+    """The name or ARN of an IAM policy that bounds every role."""
     resource_tags: tuple[tuple[str, str], ...] = _setting((), governance.resource_tags)
+    """Tags for the stack's resources, such as { team = "ml" }."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):
