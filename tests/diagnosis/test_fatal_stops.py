@@ -2,6 +2,7 @@
 
 import pytest
 
+from stallwatch.signals import logs
 from tests.diagnosis.errors import ECC, FATAL, OOM, SURVIVED, WATCHDOG, uncaught
 from tests.diagnosis.jobs import HANGS_AT, PINNED, played
 from tests.diagnosis.reading import timed
@@ -92,6 +93,13 @@ def test_a_log_that_lags_may_have_a_relaunch_still_to_come():
 
     job = played([], 60, before=late)
     assert 50 <= job.stopped <= 55
+
+
+def test_a_relaunch_may_be_among_the_lines_that_were_never_read(monkeypatch):
+    monkeypatch.setattr(logs, "FIRST_PAGE_EVENTS", 20)
+    monkeypatch.setattr(logs, "PAGE_EVENTS", 20)
+    flood = timed([700, "Restarting the workers", *[0.1, "still waiting"] * 200, *[50, "still waiting"] * 70])
+    assert played([*DIES, *flood], 60).stopped is None
 
 
 def test_the_time_starts_again_when_a_host_ceases_to_work():

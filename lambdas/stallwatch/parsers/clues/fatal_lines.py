@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from enum import IntEnum, auto
+from functools import lru_cache
 
 from stallwatch.model.clues import OpenStack
 from stallwatch.model.fatal import FatalKind
@@ -13,6 +14,8 @@ from stallwatch.parsers.clues import fatal_shapes as words
 from stallwatch.parsers.clues import shapes
 from stallwatch.parsers.clues.lines import Line
 from stallwatch.parsers.clues.signs import any_of
+
+_UNTELLING_NUMBER = re.compile(r"(?<!\d)(?:(?!0++\b)\d{4,}+|\d\d(?=:\d\d)|(?<=\d[:.,])\d++)")
 
 
 class _Voice(IntEnum):
@@ -23,6 +26,17 @@ class _Voice(IntEnum):
 
 
 def says(patterns: Sequence[str], text: str) -> re.Match[str] | None:
+    return _search(patterns, _evened(text))
+
+
+@lru_cache(maxsize=16)
+def _evened(text: str) -> str:
+    """A flood is a few lines over and over, with other numbers. Only a code, or being zero, decides anything."""
+    return _UNTELLING_NUMBER.sub(lambda number: "1" * len(number[0]), text)
+
+
+@lru_cache(maxsize=1024)
+def _search(patterns: Sequence[str], text: str) -> re.Match[str] | None:
     return any_of(patterns).search(text)
 
 

@@ -95,30 +95,30 @@ TRIAL = (
 )
 
 # A statement, as opposed to a denial, a flag or a path. Advice has other forms: "restart your program".
-_STATED = r"(?<!not )(?<!not be )(?<!never )(?<!no )(?<!without )(?<!that )(?<![\w/=.-])"
+_STATED = r"(?<![\w/=.-])(?=\w)(?<!not )(?<!not be )(?<!never )(?<!no )(?<!without )(?<!that )"
+
+
+def _stated(*words: str) -> tuple[str]:
+    return (f"{_STATED}(?:{'|'.join(words)})",)
+
+
 # The job is started again, so the errors of the next moments are of the attempt that has ended.
-RELAUNCH = tuple(
-    f"{_STATED}(?:{words})"
-    for words in (
-        r"re-?(?:start|launch|spawn|initiali[sz]|creat|form|build|schedul|submitt|runn|sett|join|configur)(?:ing|ed)",
-        r"(?:will (?:be |now )?|(?:attempting|trying|going|about|waiting .{0,40}?) to )"
-        r"re-?(?:start|launch|spawn|cover|join|init)",
-        r"re(?:start|launch)(?:.?count|.?attempt| in)?[ :=#]{1,3}[1-9]|(?:start|launch|runn)ing .{0,60}?\bagain",
-        r"[1-9]\d*+(?:/\d++)? (?:attempts?|restarts?|retries) (?:left|remain)|recover(?:ing|ed|y)|blacklist",
-        r"rendezvous'ing|(?:new|next) rendezvous|(?:replacement|spare) (?:node|host|worker|instance)",
-        r"(?:previous|last|earlier) (?:run|attempt|job)\b",
-    )
+RELAUNCH = _stated(
+    r"re-?(?:start|launch|spawn|initiali[sz]|creat|form|build|schedul|submitt|runn|sett|join|configur)(?:ing|ed)",
+    r"(?:will (?:be |now )?|(?:attempting|trying|going|about|waiting .{0,40}?) to )"
+    r"re-?(?:start|launch|spawn|cover|join|init)",
+    r"re(?:start|launch)(?:.?count|.?attempt| in)?[ :=#]{1,3}[1-9]|(?:start|launch|runn)ing .{0,60}?\bagain",
+    r"[1-9]\d*+(?:/\d++)? (?:attempts?|restarts?|retries) (?:left|remain)|recover(?:ing|ed|y)|blacklist",
+    r"rendezvous'ing|(?:new|next) rendezvous|(?:replacement|spare) (?:node|host|worker|instance)",
+    r"(?:previous|last|earlier) (?:run|attempt|job)\b",
 )
 # The script says that it goes on.
-GOES_ON = tuple(
-    f"{_STATED}(?:{words})"
-    for words in (
-        r"retr(?:ying|ied)|will (?:be )?(?:retr|try|continu|resum|skip)|trying (?:again|with)|before (?:a |the )?retry",
-        r"(?:retry|attempt|try)(?: in)? #?\d|resum(?:ing|ed)|continu(?:ing|es)|(?:carrying|going|moving) on|proceeding",
-        r"skipp(?:ing|ed)|ignor(?:ing|ed)|(?:falling|fell|rolling|rolled) back|fallback|restoring|halv(?:ed|ing)",
-        r"reducing|lowering|shrinking|disabling|dropping|replac(?:ing|ed)|switching to|using .{0,40}? instead",
-        r"non.?fatal|harmless|handled|tolerat|goes on|unaffected|(?<!watchdog )caught(?! (?:signal|\w{1,80} in ))",
-    )
+GOES_ON = _stated(
+    r"retr(?:ying|ied)|will (?:be )?(?:retr|try|continu|resum|skip)|trying (?:again|with)|before (?:a |the )?retry",
+    r"(?:retry|attempt|try)(?: in)? #?\d|resum(?:ing|ed)|continu(?:ing|es)|(?:carrying|going|moving) on|proceeding",
+    r"skipp(?:ing|ed)|ignor(?:ing|ed)|(?:falling|fell|rolling|rolled) back|fallback|restoring|halv(?:ed|ing)",
+    r"reducing|lowering|shrinking|disabling|dropping|replac(?:ing|ed)|switching to|using .{0,40}? instead",
+    r"non.?fatal|harmless|handled|tolerat|goes on|unaffected|(?<!watchdog )caught(?! (?:signal|\w{1,80} in ))",
 )
 # What a script says as it starts.
 STARTS = (
