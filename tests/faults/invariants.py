@@ -106,7 +106,7 @@ def no_restart_is_a_second_writer(world, steps):
         return request.get("CheckpointConfig", {}).get("S3Uri")
 
     for step in (each for each in steps if each.applied and each.call.name == "sagemaker:CreateTrainingJob"):
-        name, sent_at = step.call.params["TrainingJobName"], world.start + step.call.t
+        name, sent_at = step.call.params["TrainingJobName"], round(world.start + step.call.t, 3)
         for other in world.sagemaker.jobs.values():
             was_running = other.created < sent_at - UNSEEN_FOR and not (other.ended and other.phases[-1][1] <= sent_at)
             shares = other.name != name and prefix(other.details) == prefix(step.call.params)
@@ -152,7 +152,8 @@ def nothing_is_said_twice_in_other_words(subject, owed, met_outage):
     withdrawn = sum(alert["kind"] == "stop_cancelled" for alert in sent.values())
     assert withdrawn <= len(warnings), f"{subject.job.name}: a stop was withdrawn twice"
     promises = {(alert["stop_at"], alert["last_progress_at"], "warns_of" in owed[alert["id"]]) for alert in warnings}
-    assert met_outage or len(promises) == len(warnings), f"{subject.job.name}: the same warning twice"
+    # A stop that a pause withdrew is announced anew, and may be due when it was before.
+    assert met_outage or len(warnings) - len(promises) <= withdrawn, f"{subject.job.name}: the same warning twice"
     for (kind, _, _), times in said.items():
         assert times <= (max(1, len(warnings)) if kind == "stalled" else 1), f"{subject.job.name}: {said}"
 
