@@ -85,6 +85,10 @@ WORK = [
     "host {n} screened for parasites",
     "rank {n} approximation computed",
     "code {n} mapped to the ontology",
+    # Work beside a sign of waiting
+    "check {n} passed; sleeping 30s",
+    "{n} days simulated, waiting for the disk",
+    "[{n}/9000] galaxies, still waiting for more",
     # Words that begin as months do
     "Decoded {n}",
     "Augmented {n} of the scans",

@@ -97,6 +97,8 @@ HUNG = {
     "zero throughput": "#running-req: 8, token usage: 0.{r}, gen throughput (token/s): 0.00, #queue-req: {n}",
     "zero throughput with a cache": "Avg throughput: 0.0 tokens/s, Swapped: 0 reqs, CPU KV cache usage: {x}%, "
     "prefix cache hit rate: {y}%",
+    "frozen step with a named rate": "step 600/9000, throughput {f}",
+    "wait across a cluster": "(Worker pid=41) Loading the weights [repeated {n}x across cluster]",
     "spinner": "#015{s} Syncing 812.4 MB of 812.4 MB (100%)",
     "spinner with a clock": "{s} flushing artifacts 0B/4.1KB ({minutes}.5m)\n{s} closing the run ({seconds}s)",
     "frozen upload with a sinking rate": "Completed 512.0 MiB/9.8 GiB ({f} MiB/s) with 3 file(s) remaining",
@@ -146,5 +148,6 @@ GETTING_NOWHERE = {
     "cycle with no name": "replica_slot: {l}/4",
     "bar of a wait": "Waiting for the server: {n}%|█   | {n}/100 [{e}<01:00, 1.0s/it]",
     "rising share of errors": "error rate: {x}",
+    "error codes": "Error {r}",
     "health score": "health score {x}",
 }

@@ -92,8 +92,8 @@ def test_more_ranks_than_progress_patterns_remember():
 def test_a_frozen_fleet_too_large_to_remember_is_noise_but_for_a_rank_that_moves(template, ranks):
     frozen = fleet(template, ranks // 8, 8)
     moved = [(template.format(rank=ranks // 2, step=5), f"algo-{ranks // 16}")]
-    *_, third, last = checks([frozen, frozen, frozen, moved], [r"chapter (\d+)"])
-    assert third == {Grade.NOISE}
+    *_, settled, last = checks([*[frozen] * 4, moved], [r"chapter (\d+)"])
+    assert settled == {Grade.NOISE}
     assert Grade.NOISE not in last
 
 

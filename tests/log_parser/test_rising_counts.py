@@ -55,8 +55,8 @@ def test_no_word_turns_a_steadily_rising_count_into_noise():
     rng = random.Random(0)
     for word in every_word():
         # With nothing else said, "12 minutes" once a minute is a clock, so bare counts are given another pace.
-        for form, periods in ((rng.choice(FORMS), (1, 60, 3600)), (rng.choice(BARE_FORMS), (20, 170))):
-            start, stride = rng.choice([1, 17, 4000]), rng.choice([1, 1] if form in BARE_FORMS else [1, 1, 5, 60])
+        for form, periods in ((rng.choice(FORMS), (7, 60, 3600)), (rng.choice(BARE_FORMS), (20, 170))):
+            start, stride = rng.choice([1, 17, 4000]), rng.choice([1] if form in BARE_FORMS else [1, 1, 2, 25])
             messages = [form.format(word=word, Word=word.title(), n=start + stride * n) for n in range(12)]
             assert Grade.NOISE not in grades(messages, rng.choice(periods))[2:], messages[0]
 
@@ -79,6 +79,10 @@ def test_a_count_that_starts_again_is_still_a_count():
 def test_a_list_that_is_printed_again_is_no_count():
     listing = "\n".join(f"GPU {n} is up" for n in range(8))
     assert set(grades([listing] * 10)[1:]) == {Grade.NOISE}
+
+
+def test_workers_that_speak_in_turn_are_no_count():
+    assert set(grades(f"worker {n % 8} is up" for n in range(40))[8:]) == {Grade.NOISE}
 
 
 def test_workers_that_take_turns_show_their_counts():

@@ -82,7 +82,7 @@ class LogParser:
             frozen.clear()
             return rule
         otherwise = novelty.judge(line, host, at)
-        if line.has_step or line.losses or matched:
+        if (novelty.is_full or history.has_forgotten) and (line.has_step or line.losses or matched):
             said = (host, line.rank, line.counts, line.losses, line.scores, line.wording, line.values, matched)
             if frozen.add(repr(said)):
                 rule, otherwise = (LogRule.REPEATED if each in _FORGETFUL else each for each in (rule, otherwise))

@@ -29,6 +29,8 @@ def visible_text(message: str) -> str:
 
 def frames(message: str) -> list[tuple[str, str]]:
     """The event's lines and a sample of their redraws, oldest first, each as (MPI rank or "", text)."""
+    if message.isprintable() and "#0" not in message and "]<std" not in message and len(message) <= _HEAD + _TAIL:
+        return [("", message)] if message.strip() else []
     found: list[tuple[str, str]] = []
     for rank, text in _by_rank(decode(message))[-MAX_FRAMES:]:
         for line in text.split("\n")[-MAX_FRAMES:]:

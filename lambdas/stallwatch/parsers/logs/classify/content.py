@@ -29,7 +29,7 @@ class Content:
 
     wording: int = 0  # a digest of the words outside idle clauses, or 0 if there are none
     values: tuple[int, ...] = ()
-    work: tuple[int, ...] = ()  # those of the values that a word calls work
+    work: tuple[int, ...] = ()  # those of the values that count things
     rates: tuple[int, ...] = ()  # beside a counter or amount: an average over the whole run sinks while that is frozen
     all_rates: tuple[int, ...] = ()
     watched: tuple[Watched, ...] = ()
@@ -46,7 +46,7 @@ def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause],
     is_active = not is_idle or any(GAP in text and (_VERB.search(text) or _ITEM_ID.search(text)) for text in plain)
     taken = {index for n in counters.followed + counters.of_waiting for index in (n.index, n.total)}
     rest = [number for number in numbers if number.index not in taken and not _is_pid(number)]
-    work = [number.index for number in rest if _is_work(number)]
+    work = [number.index for number in rest if _counts_things(number)]
     gauges = _gauges(numbers, words.DEVICE_TABLE.search(line) is not None)
     rest = [number for number in rest if number.index not in gauges and _may_be_work(number, is_idle)]
     has_position = bool(counters.followed) or any(number.role is Role.AMOUNT for number in rest)
@@ -74,9 +74,7 @@ def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause],
     )
 
 
-def _is_work(number: Number) -> bool:
-    if number.is_work and number.role in (Role.UNKNOWN, Role.AMOUNT, Role.TALLY, Role.COUNTER):
-        return True
+def _counts_things(number: Number) -> bool:
     # "created 900 records" counts things whatever its verb, but "Pending: 9 requests" is a field with a name.
     things = _PLURAL.match(number.after)
     is_field = number.before.rstrip().endswith((":", "="))
@@ -124,6 +122,4 @@ def _gauges(numbers: list[Number], is_device_table: bool) -> set[int]:
 
 
 def _is_pid(number: Number) -> bool:
-    if number.label.last in words.LOG_LEVELS:
-        return number.after.lstrip().startswith(("[", "]", ":"))
     return number.before.endswith("[") and bool(number.label.clause) and number.after.startswith("]:")

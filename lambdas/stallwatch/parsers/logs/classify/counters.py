@@ -63,7 +63,7 @@ def reports_work(numbers: list[Number], counters: list[Number], text: str) -> bo
     has_metric = any(number.role in METRICS for number in numbers)
     if "0/unknown" in text or (has_metric and named):
         return True
-    has_setting = words.CONFIGURATION.search(text) or any(number.role is Role.SETTING for number in numbers)
+    has_setting = any(number.role is Role.SETTING for number in numbers)
     if has_metric and not has_setting:
         return True
     inner = [number for number in named if number.name not in words.OUTER_COUNTERS]
@@ -80,7 +80,8 @@ def reports_work(numbers: list[Number], counters: list[Number], text: str) -> bo
 
 def _names_work(number: Number) -> bool:
     is_share_done = number.name == "%" and number.label.last == "progress"
-    return is_share_done or number.name in words.TRAINING_COUNTERS or _is_drawn(number) or number.is_work
+    is_work = not words.WORK.isdisjoint(number.label.clause[-3:] + number.following)
+    return is_share_done or number.name in words.TRAINING_COUNTERS or _is_drawn(number) or is_work
 
 
 def _is_drawn(number: Number) -> bool:

@@ -157,8 +157,6 @@ def _topic_role(label: Label, unit: Role | None) -> Role:
         return Role.IGNORED
     if label.last in ("size", "seed", "interval"):
         return Role.SETTING
-    if label.last in words.WORK:
-        return Role.UNKNOWN
     # "elapsed so far: 12", "retry count 3", "memory peak 9"
     if label.qualifier in words.GAUGES:
         return Role.GAUGE

@@ -12,6 +12,7 @@ from stallwatch.parsers.logs.classify.layout import Layout, layout_of
 from stallwatch.parsers.logs.classify.tokens import value_of
 from stallwatch.parsers.logs.classify.vocabulary import OUTER_COUNTERS
 from stallwatch.parsers.logs.classify.watched import Watched
+from stallwatch.parsers.logs.digests import digest
 from stallwatch.parsers.logs.grade import Count, Failure, TrainingHealth
 
 _LARGEST_COUNT = 1e15
@@ -34,6 +35,7 @@ class ParsedLine:
     scores: list[str]
     wording: int
     values: list[str]  # the other numbers, paths and ids whose changing might be work
+    fingerprint: int | None  # of the wording and the values, if it has any
     samples: list[Sample]
     rate: float
     has_no_throughput: bool
@@ -46,7 +48,7 @@ class ParsedLine:
 
     @property
     def step(self) -> str | None:
-        return ", ".join(map(str, self.counts[:3])) or None
+        return ", ".join(map(str, self.counts[:3])) if self.counts else None
 
     @property
     def innermost(self) -> Count:
@@ -91,14 +93,16 @@ def read_frame(text: str, mpi_rank: str) -> ParsedLine:
     if content.wording and not is_probe:
         values += tokens.data_dates(text)
     rate = sum(value_of(numbers[index]) for index in content.rates) if content.rates else 0.0
+    wording = 0 if is_probe else content.wording
     return ParsedLine(
         layout=layout,
         rank=" ".join([mpi_rank, *(numbers[index] for index in layout.ranks)]).strip(),
         counts=counts,
         losses=[numbers[index] for index in layout.losses],
         scores=[numbers[index] for index in layout.scores if counts or _whole(numbers[index]) is None],
-        wording=0 if is_probe else content.wording,
+        wording=wording,
         values=values,
+        fingerprint=_fingerprint(wording, *values) if wording or values else None,
         rate=rate if math.isfinite(rate) else 0,
         samples=[] if is_probe else [_sample(watched, numbers) for watched in content.watched],
         has_no_throughput=bool(content.all_rates) and not any(value_of(numbers[i]) for i in content.all_rates),
@@ -109,6 +113,11 @@ def read_frame(text: str, mpi_rank: str) -> ParsedLine:
         is_skip=layout.hints.may_skip and outcomes.is_skipped_step(text),
         skipped_steps=None if layout.skips is None else _whole(numbers[layout.skips]),
     )
+
+
+@lru_cache(maxsize=128)
+def _fingerprint(wording: int, *values: str) -> int:
+    return digest(f"{wording} {list(values)}")
 
 
 def rounded(number: str) -> str:

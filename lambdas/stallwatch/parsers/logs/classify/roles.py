@@ -30,10 +30,6 @@ class Number:
     following: list[str] = field(default_factory=list)  # the first words after it and its unit or total
     activity: Activity = Activity.NONE  # of its label and of those words
 
-    @property
-    def is_work(self) -> bool:
-        return not words.WORK.isdisjoint(self.label.clause[-3:] + self.following)
-
 
 def assign_roles(pieces: tuple[str, ...], has_bar: bool) -> list[Number]:
     numbers: list[Number] = []
@@ -91,10 +87,6 @@ def _relate(number: Number, previous: Number, unit: Role | None, has_bar: bool, 
         bare = previous.role in (Role.UNKNOWN, Role.TALLY) and unit is None
         if previous.role is Role.COUNTER or drawn or bare:
             previous.role, previous.total, number.role = Role.COUNTER, number.index, Role.TOTAL
-        elif number.role is Role.UNKNOWN:
-            number.role = previous.role
-        elif previous.role is Role.UNKNOWN:
-            previous.role = number.role
     elif number.role is Role.UNKNOWN and words.FILLERS.issuperset(number.label.clause):
         _inherit(number, previous)
     elif previous.role is Role.UNKNOWN and _is_round(previous) and (number.role in METRICS or "\t" in previous.after):
@@ -109,8 +101,6 @@ def _follows_bar(number: Number, description: str) -> bool:
 def _inherit(number: Number, previous: Number) -> None:
     if previous.role is Role.COUNTER and "loss" in previous.label.clause:  # loss at step 10: 0.5
         number.role, number.label = Role.LOSS, previous.label
-    elif previous.role is Role.LOSS and number.before.strip() == "(":  # loss 0.5 (0.6)
-        number.role = Role.SCORE
     elif previous.role is Role.GAUGE and "load" in previous.label.clause and number.before == ", ":
         number.role, number.label = Role.GAUGE, previous.label  # load average: 1.0, 0.9, 0.8
 

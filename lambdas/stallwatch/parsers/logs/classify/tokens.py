@@ -55,7 +55,7 @@ _CLOCK_OR_ID = re.compile(
     """,
     re.VERBOSE,
 )
-_DATE = re.compile(r"(?<!\d)(?P<day>\d{4}([-/])\d\d\2\d\d)(?!\d)(?P<time>\W{0,3}T?\d\d[:.]\d\d)?")
+_DATE = re.compile(r"(?P<day>\d(?<!\d\d)\d{3}([-/])\d\d\2\d\d)(?!\d)(?P<time>\W{0,3}T?\d\d[:.]\d\d)?")
 _NUMBER = re.compile(
     r"(?=[-\d.nNiI])("
     r"(?:(?<![\w-])-)?"

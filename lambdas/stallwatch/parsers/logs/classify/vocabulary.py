@@ -133,7 +133,6 @@ PACE = re.compile(
 )
 STARTING = re.compile(r"\b(?:start(?:ing)?|begin(?:ning)?|resum\w++|restor\w++|load(?:ing|ed)|from|will|until)\b")
 FINISHED = re.compile(r"\b(?:done|finished|complete[d]?|end(?:ed)?|took|saved|saving|eta)\b")
-CONFIGURATION = re.compile(r"config|hyper.?param|\barg(?:ument)?s\b|\bparams\b|\bsettings\b|\boptions\b")
 
 # Phrases that name the activity of a clause or a label. They are matched against lower-case words, one space apart, so
 # "ReadTimeout" and "read_timeout" are both "read timeout".

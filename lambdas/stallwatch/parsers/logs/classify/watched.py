@@ -107,7 +107,7 @@ def _time(parts: list[Number], line: _Line) -> Watched:
     scales = [_seconds_after(part) or (named[-1] if named else 0) for part in parts]
     # A simulation may run in real time, so keeping time is not enough where the words may tell of work.
     is_aside = number.before.endswith(("(", "[", "+"))
-    may_be_clock = line.is_understood or is_aside or _says_elapsed(number) or _is_about_waiting(number, line)
+    may_be_clock = line.is_understood or _says_elapsed(number) or (scales[0] and (is_aside or _is_idle(number, line)))
     is_named_work = _is_called_something(number) or any(word.endswith("ed") for word in _unknown_before(number))
     is_named_work |= not scales[0] and bool(_unknown_before(number))
     units = () if is_named_work or not may_be_clock else (1.0,) if scales[0] else (1.0, 0.001)
@@ -181,7 +181,7 @@ def _says_elapsed(number: Number) -> bool:
     return number.label.phrase[-1:] in (["for"], ["after"]) or not words.ELAPSED.isdisjoint(said)
 
 
-def _is_about_waiting(number: Number, line: _Line) -> bool:
+def _is_idle(number: Number, line: _Line) -> bool:
     return bool(number.label.activity & Activity.IDLE) or (bool(line.phrases) and not _unknown_before(number))
 
 

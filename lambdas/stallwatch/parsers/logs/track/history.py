@@ -42,6 +42,10 @@ class CounterHistory:
     lacks_records: bool = False  # the state is from a release that kept none, and nothing has moved since
     work: int = 0  # lines of progress other than laps, which could otherwise vouch for each other
 
+    @property
+    def has_forgotten(self) -> bool:
+        return self.forgot_shapes or self.forgot_sources or self.forgot_matches
+
     def judge(self, line: ParsedLine, host: str) -> LogRule:
         rule = self._follow(line, host)
         if rule.grade is Grade.PROGRESS and line.layout.is_unsure:

@@ -1,6 +1,7 @@
 """Grades a line that is not progress: doubt if it says something new, and noise if it doesn't."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from stallwatch.parsers.logs.classify.clauses import Activity
@@ -21,11 +22,20 @@ _NOISE_RULES = {
 }
 
 
+@cache
+def _noise_rule(activities: Activity) -> LogRule | None:
+    return next((rule for activity, rule in _NOISE_RULES.items() if activity in activities), None)
+
+
 @dataclass(slots=True)
 class Novelty:
     lines: dict[int, bool] = field(default_factory=dict)
     rates: dict[int, float] = field(default_factory=dict)
     trends: Trends = field(default_factory=Trends)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.lines) >= _LINES
 
     def note_progress(self, line: ParsedLine) -> None:
         """While there is progress, doubt decides nothing, so little is kept."""
@@ -46,9 +56,8 @@ class Novelty:
             return LogRule.SUCCESSFUL_CALL
         if line.is_probe:
             return LogRule.MONITORING
-        for activity, rule in _NOISE_RULES.items() if line.layout.activity else ():
-            if activity in line.layout.activity:
-                return rule
+        if rule := _noise_rule(line.layout.activity):
+            return rule
         return LogRule.REPEATED if line.wording or line.values or line.counts else LogRule.NO_WORK
 
     def _counts_on(self, line: ParsedLine, host: str, at: float) -> bool:
@@ -58,7 +67,7 @@ class Novelty:
         return bool(found)
 
     def _is_new(self, line: ParsedLine) -> bool:
-        return bool(line.wording or line.values) and self._is_unseen(f"{line.wording} {line.values}")
+        return line.fingerprint is not None and not remember(self.lines, line.fingerprint, True, _LINES)
 
     def _is_unseen(self, text: str) -> bool:
         return not remember(self.lines, digest(text), True, _LINES)
