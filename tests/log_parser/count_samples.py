@@ -61,6 +61,7 @@ WORK = [
     "watchdog report {n} summarised",
     "blocked shot {n} tagged",
     "deadlock candidate {n} ruled out",
+    "sleep study of subject s{n}",
     # Words of resources
     "memory {n} consolidated",
     "load case {n} solved",

@@ -9,9 +9,10 @@ from stallwatch.parsers.logs.classify.counters import Counters
 from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import Number
 from stallwatch.parsers.logs.classify.tokens import GAP, PATH
-from stallwatch.parsers.logs.classify.watched import Watched, watched_in
+from stallwatch.parsers.logs.classify.watched import Kind, Watched, watched_in
 from stallwatch.parsers.logs.digests import digest
 
+_NAMES_WATCHED = 4
 _ANY_WORD = re.compile(r"[^\W\d_]{2,}+")
 _NOT_WORDING = words.CLOCKS | words.CALENDAR | words.LOG_LEVELS | {"am", "pm", "kb", "mb", "gb", "kib", "mib", "gib"}
 _VERB = re.compile(r"[a-z]{3}(?:ing|ed)\b")
@@ -52,14 +53,16 @@ def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause],
     has_position = bool(counters.followed) or any(number.role is Role.AMOUNT for number in rest)
     rates = [number.index for number in rest if number.role is Role.RATE and has_position]
     values = {*work, *(number.index for number in rest)}.difference(rates)
+    in_names = set(range(count)).difference(number.index for number in numbers)
     if not is_idle or any(map(_VERB.search, plain)):
-        values.update(set(range(count)).difference(number.index for number in numbers))
+        values.update(in_names)
     wording = [word for word in _ANY_WORD.findall(" ".join(plain).lower()) if word not in _NOT_WORDING]
     followed = {index for number in counters.followed for index in (number.index, number.total)}
     compared = values.union(rates, followed)
     dismissed = [n for n in numbers if n.index not in compared and n.role not in (Role.TOTAL, Role.LOSS)]
     has_step = any(number.name not in words.OUTER_COUNTERS for number in counters.followed)
     watched = watched_in(numbers, dismissed, clauses, line, has_step)
+    watched += tuple(Watched(((index, 1),), Kind.ID) for index in sorted(in_names - values)[:_NAMES_WATCHED])
     return Content(
         # One word beside an idle clause is the name of whoever is speaking.
         wording=digest(" ".join(wording)) if len(wording) > is_idle else 0,

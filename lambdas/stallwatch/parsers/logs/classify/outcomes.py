@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stallwatch.parsers.crashes import EXCEPTION_NAME, FATAL_SIGNAL_NAME, MEMORY_FAULT, PANIC
+from stallwatch.parsers.crashes import EXCEPTION_NAME, FATAL_SIGNAL_NAME, MEMORY_FAULT, PANIC, PREFIXES, PROCESS_DIED
 from stallwatch.parsers.logs.classify import vocabulary as words
 from stallwatch.parsers.logs.classify.clauses import Activity, Clause, activity_of
 from stallwatch.parsers.logs.classify.tokens import NUMBER
@@ -13,7 +13,7 @@ from stallwatch.parsers.logs.classify.tokens import NUMBER
 _CRASH = re.compile(
     rf"""
       Traceback\ \(most\ recent|Fatal\ Python\ error|terminate\ called|Exception\ in\ thread|{PANIC}
-    | ^(?:\[[^\]]{{1,40}}\]:?\ ?|\([^)]{{1,80}}\)\ |\d{{1,4}}:\ )*+(?:[a-z_][\w]*+\.)*+
+    | {PREFIXES}(?:[a-z_][\w]*+\.)*+
         (?:{EXCEPTION_NAME}|KeyboardInterrupt)(?::\ |:?$)           # an exception's last line
     | \b(?:{FATAL_SIGNAL_NAME}|SIGABRT)\b|{MEMORY_FAULT}|^Killed$|\d\ Killed\b
     | (?i:core\ dumped|(?:killed|terminated|died|exited)\ (?:by|with|on)\ signal
@@ -21,7 +21,7 @@ _CRASH = re.compile(
         | non-?zero\ (?:exit|status|return)
         | \b(?:restart(?:ing)?|relaunch(?:ing)?|respawn(?:ing)?)\ (?:the\ |all\ |failed\ )?
             (?:workers?|ranks?|trainers?|training|actors?|process(?:es)?|job)\b(?![:=])
-        | \b(?:worker|actor|process)\b.{{0,40}}?\b(?:died|crashed)\b)
+        | {PROCESS_DIED})
     """,
     re.VERBOSE,
 )
