@@ -89,6 +89,8 @@ class Reading:
 class S3Reading(Reading):
     # All of the progress is files that were written again, and none is new.
     only_rewrites: bool = False
+    # When files were uploaded again at the size that they had. `rules/same_size.py` makes each progress or doubt.
+    same_size: Sequence[float] = ()
     # The newest object that looks like a checkpoint, under the CheckpointConfig.
     checkpoint_at: float | None = None
     # An event file grew up to this moment, by steps whose times were not read.
@@ -103,6 +105,10 @@ class LogReading(Reading):
     line_rules: tuple[str, ...] = ()
     signed_off: bool | None = None
     clues: LogClues | None = None
+    # The log grows faster than checks can read it.
+    too_fast: bool = False
+    # CloudWatch is still searching, and is likely to end soon.
+    searching: bool = False
 
 
 class Sample(NamedTuple):

@@ -21,6 +21,7 @@ def learn_pauses(
     state = _from_progress(state, evidence, moments, settings)
     quiet_since = max([state.phase.quiet_since, *moments])
     state = _from_doubt(state, evidence, quiet_since, settings)
+    state = _from_same_size_uploads(state, evidence, quiet_since, settings)
     return _from_return_to_work(state, evidence, quiet_since, settings, now)
 
 
@@ -81,6 +82,20 @@ def _from_doubt(state: RunState, evidence: Evidence, quiet_since: float, setting
         return state
     idle = (_idle_part(gap, phase, evidence, settings) for gap in long_pauses([begin, *doubt], settings))
     return replace(state, longest_idle_pause=max([state.longest_idle_pause, *idle]))
+
+
+def _from_same_size_uploads(state: RunState, evidence: Evidence, quiet_since: float, settings: Settings) -> RunState:
+    """They may be real checkpoints, so taking them for doubt must not make the watchdog less patient."""
+    for source, reading in evidence.s3.items():
+        begin = max(state.phase.of(source).doubt_at or 0, quiet_since)
+        chain = [begin, *sorted(at for at in reading.same_size if at > begin)]
+        idle = (_idle_part(gap, state.phase, evidence, settings) for gap in long_pauses(chain, settings))
+        state = replace(
+            state,
+            longest_gap=max([state.longest_gap, *(end - start for start, end in pairwise(chain))]),
+            longest_idle_pause=max([state.longest_idle_pause, *idle]),
+        )
+    return state
 
 
 def _from_return_to_work(

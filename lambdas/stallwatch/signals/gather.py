@@ -16,6 +16,7 @@ from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import shortest_stall
 from stallwatch.rules.learning import new_progress
 from stallwatch.rules.pauses import long_pauses
+from stallwatch.rules.same_size import needs_hosts, with_same_size_judged
 from stallwatch.signals.host_metrics import read_hosts
 from stallwatch.signals.registry import reader_of
 from stallwatch.signals.source import Cursor, ReadContext, failed_reading
@@ -59,6 +60,9 @@ class Gatherer:
         moments = [phase.quiet_since, *new_progress(readings.values(), phase.quiet_since), self.now]
         if pauses := long_pauses(moments, self.policy.settings):
             evidence = self.with_hosts(evidence, pauses[0][0])
+        if any(reading.same_size for reading in evidence.s3.values()):
+            evidence = self.with_hosts(evidence) if needs_hosts(evidence, context.quiet_since) else evidence
+            evidence = with_same_size_judged(evidence, phase, context.quiet_since, self.policy.settings, self.now)
         return Gathered(self.with_hosts(evidence) if self.everything else evidence, moved)
 
     def with_hosts(self, evidence: Evidence, since: float | None = None) -> Evidence:

@@ -56,10 +56,12 @@ class Census:
     checksum: int = 0
     # The same over their keys and sizes, which encrypting an object anew does not affect either.
     sizes: int = field(default=0, compare=False)
+    # The same, with the objects too small to hold an event.
+    all_sizes: int = field(default=0, compare=False)
 
     def __add__(self, other: Census) -> Census:
         checksum, sizes = (self.checksum + other.checksum) % 2**32, (self.sizes + other.sizes) % 2**32
-        return Census(self.count + other.count, checksum, sizes)
+        return Census(self.count + other.count, checksum, sizes, (self.all_sizes + other.all_sizes) % 2**32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,7 @@ class ListingCursor(Stored):
     census: Census | None = None
     # Of the last whole sweep.
     sizes: int | None = None
+    all_sizes: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +101,8 @@ class Changes:
     late_arrival: bool = False
     # A sweep has ended, and some object is not the size that it was at the sweep before.
     resized: bool = False
+    # A sweep has ended, and found the very keys and sizes of the sweep before.
+    same_sizes: bool = False
 
 
 class _Page(NamedTuple):
@@ -182,12 +187,13 @@ def _swept(cursor: ListingCursor, sweep: Sweep, found: list[S3Object]) -> Change
     """The census settles what times can't: old bytes uploaded again, and new ones that bear an old time."""
     before, now = cursor.census, sweep.census
     done = _remember(cursor, found, sweep=None, census=now, read_through=sweep.began_at, too_large_at=None)
-    done, resized = replace(done, sizes=now.sizes), now.sizes != cursor.sizes
+    done, resized = replace(done, sizes=now.sizes, all_sizes=now.all_sizes), now.sizes != cursor.sizes
     # In a sweep over several checks, a listing of the newest keys may have found something in the part already counted.
     if now == before and cursor.sweep is None:
         return Changes(objects=[], cursor=done, read_through=sweep.began_at)
     late = not found and before is not None and now != before and now.count >= before.count
-    return Changes(objects=found, cursor=done, read_through=sweep.began_at, late_arrival=late, resized=resized)
+    changes = Changes(objects=found, cursor=done, read_through=sweep.began_at, late_arrival=late, resized=resized)
+    return replace(changes, same_sizes=now.all_sizes == cursor.all_sizes)
 
 
 def _pages(
@@ -197,21 +203,22 @@ def _pages(
     position: dict[str, Any] = {"MaxKeys": first_keys, **({"StartAfter": after} if after else {})}
     while not context.out_of_time:
         page = context.aws.s3.list_objects_v2(Bucket=bucket, Prefix=prefix, **position)
-        contents, new, checksums, sizes = page.get("Contents", []), [], [], 0
+        contents, new, checksums, sizes, all_sizes = page.get("Contents", []), [], [], 0, 0
         for item in contents:
             if not wanted(item["Key"][len(prefix) :]):
                 continue
             version, modified = version_of(item["Key"], item.get("ETag")), item["LastModified"].timestamp()
             checksums.append(zlib.crc32(version.encode()))
-            if item["Size"] > HEADER_BYTES:
-                # Sums of CRCs can cancel out when many files change alike.
-                sizes += int(digest(f"{item['Key']} {item['Size']}"), 16)
+            # Sums of CRCs can cancel out when many files change alike.
+            sized = int(digest(f"{item['Key']} {item['Size']}"), 16)
+            sizes, all_sizes = sizes + sized * (item["Size"] > HEADER_BYTES), all_sizes + sized
             if modified > cursor.floor and (name := digest(version)) not in cursor.known:
                 new.append(S3Object(item["Key"], item["Size"], modified, name))
         last_key = contents[-1]["Key"] if contents else ""
         if folder := PLATFORM_FOLDER.search(last_key[len(prefix) :]):
             last_key = max(last_key, f"{last_key[: len(prefix) + folder.end()]}~")
-        yield _Page(new, last_key, len(contents), Census(len(checksums), sum(checksums), sizes), page["IsTruncated"])
+        census = Census(len(checksums), sum(checksums), sizes, all_sizes)
+        yield _Page(new, last_key, len(contents), census, page["IsTruncated"])
         if not page["IsTruncated"]:
             return
         onward = {"StartAfter": last_key} if folder else {"ContinuationToken": page["NextContinuationToken"]}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -15,10 +16,12 @@ from stallwatch.signals.event_files import FileCursor, is_event_file, is_news, r
 from stallwatch.signals.following import Followed, grown_file
 from stallwatch.signals.listing import (
     PLATFORM_FOLDER,
+    REMEMBERED_OBJECTS,
     ListingCursor,
     S3Object,
     arrived_at,
     changes_of,
+    digest,
     list_changes,
     split_uri,
 )
@@ -56,7 +59,21 @@ class _Cursor(Stored):
     listing: ListingCursor = field(default_factory=ListingCursor)
     files: Mapping[str, FileCursor] = field(default_factory=dict)
     versions: Mapping[str, int] = field(default_factory=dict)
+    # Of the latest objects other than event files, by a digest of the key.
+    sizes: Mapping[str, int] = field(default_factory=dict)
     followed: Followed | None = None
+
+    def had_this_size(self, item: S3Object) -> bool:
+        return self.sizes.get(digest(item.key)) == item.size
+
+    def is_news(self, item: S3Object) -> bool:
+        return is_news(self.files, item) and not self.had_this_size(item)
+
+    def sizes_with(self, objects: Iterable[S3Object]) -> dict[str, int]:
+        newest = sorted(objects, key=lambda item: item.modified)[-REMEMBERED_OBJECTS:]
+        added = {digest(item.key): item.size for item in newest}
+        older = ((key, size) for key, size in self.sizes.items() if key not in added)
+        return dict([*older, *added.items()][-REMEMBERED_OBJECTS:])
 
     def looked_at(self, item: S3Object | None) -> float | None:
         """When this object, or without one any object, was last looked for."""
@@ -78,7 +95,7 @@ class S3Output:
         if grown := grown_file(context, split_uri(uri)[0], cursor.followed, cursor.files):
             changes = changes_of(grown, cursor.listing)
         else:
-            changes = list_changes(context, uri, cursor.listing, wanted, partial(is_news, cursor.files))
+            changes = list_changes(context, uri, cursor.listing, wanted, cursor.is_news)
         objects = [
             item._replace(modified=arrived_at(item, context, cursor.looked_at(item))) for item in changes.objects
         ]
@@ -88,12 +105,12 @@ class S3Output:
             context, split_uri(uri), sorted(opened), cursor.files, cursor.looked_at(None), changes
         )
         plain = [item for item in objects if item not in opened and item.modified >= int(context.job.phase_since)]
-        if shared or self.source is Source.DEBUGGER:
-            files = WrittenFiles({}, [item.modified for item in plain], any_new=True)
-        else:
-            files = grade_files(plain, split_uri(uri)[1], cursor.versions, tagged=self.source is Source.PREFIX)
-        written = [*files.progress, *([context.now] if changes.late_arrival else [])]
-        moments = [moment for moment in (*written, *events.progress) if moment >= int(context.job.phase_since)]
+        again = set() if shared else {item for item in plain if changes.same_sizes or cursor.had_this_size(item)}
+        resent = self._graded(sorted(again), uri, cursor.versions, shared)
+        files = self._graded([item for item in plain if item not in again], uri, resent.versions, shared)
+        if changes.late_arrival:
+            (resent if changes.same_sizes and not shared else files).progress.append(context.now)
+        moments = [moment for moment in (*files.progress, *events.progress) if moment >= int(context.job.phase_since)]
         step = events.step
         if self.source is Source.DEBUGGER and (numbered := _DEBUGGER_STEP.search(changes.cursor.newest_key)):
             step = int(numbered[1])
@@ -114,7 +131,8 @@ class S3Output:
                 step=None if step is None else f"step {step}",
                 starts_clock=bool(moments) and (events.stepped or self.source is Source.DEBUGGER),
                 only_rewrites=not (files.any_new or events.progress),
-                doubt=files.doubt,
+                doubt=[*files.doubt, *resent.doubt],
+                same_size=[min(at, time.time()) for at in resent.progress],
                 counters=events.counters,
                 health=events.health,
                 skipped_until=events.unexplained_at,
@@ -125,4 +143,10 @@ class S3Output:
             listed_at = cursor.followed.listed_at if grown and cursor.followed else context.now
             followed = Followed(key=objects[0].key, listed_at=listed_at, read_at=context.now)
         moved = replace(cursor, listing=changes.cursor, files=events.files, versions=files.versions, followed=followed)
-        return reading, encode(moved)
+        sizes = {} if shared else cursor.sizes_with(item for item in objects if item not in opened)
+        return reading, encode(replace(moved, sizes=sizes))
+
+    def _graded(self, objects: list[S3Object], uri: str, versions: Mapping[str, int], shared: bool) -> WrittenFiles:
+        if shared or self.source is Source.DEBUGGER:
+            return WrittenFiles({}, [item.modified for item in objects], any_new=True)
+        return grade_files(objects, split_uri(uri)[1], versions, tagged=self.source is Source.PREFIX)

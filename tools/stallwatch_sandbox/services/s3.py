@@ -51,17 +51,18 @@ class S3(Service):
         self._uploads = 0
         self.buckets: dict[str, Bucket] = {}
         self.bytes_read = 0
+        self.sse_kms = False
+        """Turn it on to give every upload a new ETag, even of the same bytes. SageMaker's uploads are encrypted so."""
 
     def create_bucket(self, name: str) -> Bucket:
         return self.buckets.get(name) or self.buckets.setdefault(name, Bucket())
 
     def put(self, uri: str, body: bytes | LazyBody = b"", *, etag: str | None = None, at: float | None = None) -> str:
         """Upload an object, making its bucket if need be. A lazy body counts as new content unless `etag` is given."""
-        self._uploads += 1
         if not isinstance(body, LazyBody):
             data = bytes(body)
             etag, body = etag or _md5(data).hexdigest(), LazyBody(len(data), lambda start, end: data[start:end])
-        quoted = '"' + (etag or _md5(b"%d" % self._uploads).hexdigest()).strip('"') + '"'
+        quoted = '"' + etag.strip('"') + '"' if etag and not self.sse_kms else self._new_etag()
         self._store(uri, Object(body, quoted, math.floor(self._now() if at is None else at)))
         return quoted
 
@@ -86,7 +87,8 @@ class S3(Service):
 
     def touch(self, uri: str) -> None:
         """Upload the same bytes again."""
-        self._object(*split_uri(uri)).modified = math.floor(self._now())
+        found = self._object(*split_uri(uri))
+        found.modified, found.etag = math.floor(self._now()), self._new_etag() if self.sse_kms else found.etag
 
     def delete(self, uri: str) -> None:
         name, key = split_uri(uri)
@@ -170,6 +172,10 @@ class S3(Service):
             "IsTruncated": more,
             **{name: value for name, value in optional.items() if value},
         }
+
+    def _new_etag(self) -> str:
+        self._uploads += 1
+        return f'"{_md5(b"%d" % self._uploads).hexdigest()}"'
 
     def _store(self, uri: str, stored: Object) -> None:
         name, key = split_uri(uri)
