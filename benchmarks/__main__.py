@@ -17,6 +17,7 @@ USUAL = (
     "fleet",
     "quota",
     "inputs",
+    "flood",
     "history",
     "imports",
     "bill",

@@ -77,14 +77,16 @@ def event_file(aws: Sandbox, size: int) -> Job:
 class Stream:
     """A log stream whose events are made when asked for, `lines` of them every ten minutes."""
 
-    def __init__(self, aws: Sandbox, lines: int, text: Callable[[int], str]) -> None:
-        self._aws, self._text, self._gap, self._first = aws, text, 10 * MINUTE / lines, -20 * MINUTE
+    def __init__(
+        self, aws: Sandbox, lines: int, text: Callable[[int], str], first: float = -20 * MINUTE, last: float = HANGS_AT
+    ) -> None:
+        self._aws, self._text, self._gap, self._first, self._last = aws, text, 10 * MINUTE / lines, first, last
         aws.logs.put("job/algo-2-0", "")
         streams: dict[str, Any] = aws.logs.groups[TRAINING_GROUP].streams
         streams["job/algo-2-0"] = self
 
     def __len__(self) -> int:
-        return int((min(self._aws.t, HANGS_AT) - self._first) / self._gap) + 1
+        return int((min(self._aws.t, self._last) - self._first) / self._gap) + 1
 
     def __getitem__(self, index: int) -> Event:
         at = int((self._aws.start + self._first + index * self._gap) * 1000)

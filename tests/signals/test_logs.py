@@ -156,7 +156,7 @@ def test_a_search_that_never_ends_is_reported_and_backs_off(aws, job):
     aws.logs.empty_pages = 10**9
     aws.run_until(3 * HOUR)
     assert (kinds(job), job.stops) == (["blind"], [])
-    assert aws.calls["logs:FilterLogEvents"] < 700
+    assert aws.calls["logs:FilterLogEvents"] < logs.HURRIED_PAGES + 500
 
 
 def test_a_token_that_is_refused_starts_a_new_search(aws, job):
@@ -203,3 +203,60 @@ def test_a_search_that_ends_long_after_it_began_shows_no_stall(aws, job):
     aws.run_until(90 * MINUTE)
     assert (kinds(job), job.stops) == (["blind"], [])
     assert last_progress(aws, job, "logs") > 75 * MINUTE
+
+
+@pytest.mark.parametrize("pages", [300, 1000])
+def test_a_hang_is_alerted_and_stopped_however_many_empty_pages_each_search_takes(aws, pages):
+    job = aws.create_job("job")
+    log_steps(job, until=20 * MINUTE)
+    idle(job, start=21 * MINUTE)
+    aws.run_until(15 * MINUTE)
+    aws.logs.empty_pages = pages
+    aws.run_until(70 * MINUTE)
+    assert "recovered" not in kinds(job)
+    assert kinds(job)[-2:] == ["stalled", "stopped"]
+
+
+def test_progress_that_a_slow_search_finds_long_after_is_no_recovery(aws):
+    job = aws.create_job("job", tags={"stallwatch:action": "alert"})
+    log_steps(job, until=20 * MINUTE)
+    idle(job, start=21 * MINUTE)
+    aws.at(35 * MINUTE, lambda: job.log("step 21/100000 loss 0.5"))
+    aws.run_until(35 * MINUTE)
+    aws.logs.empty_pages = 10**9
+    aws.run_until(2 * HOUR)
+    aws.logs.empty_pages = 0
+    aws.run_until(3 * HOUR)
+    assert last_progress(aws, job, "logs") == 35 * MINUTE
+    assert "recovered" not in kinds(job)
+    assert kinds(job)[-1] == "stalled"
+
+
+@pytest.mark.usefixtures("short_reads")
+def test_a_flood_too_fast_to_read_is_checked_rarely_until_it_slows_and_then_the_job_is_stopped(aws):
+    job = aws.create_job("job")
+    log_steps(job, until=20 * MINUTE)
+    flood(job, 1, start=21 * MINUTE, until=100 * MINUTE)
+    flood(job, 5, start=100 * MINUTE)
+    idle(job, start=21 * MINUTE)
+    aws.run_until(40 * MINUTE)
+    calls = aws.record_calls()
+    aws.run_for(HOUR)
+    assert len({call.t for call in calls if call.service == "logs"}) <= 7
+    aws.run_for(50 * MINUTE)
+    assert 129 * MINUTE <= job.stops[0] <= 142 * MINUTE
+
+
+def test_of_a_flood_too_fast_to_read_few_lines_are_parsed_and_a_buried_step_is_one(aws, job, monkeypatch):
+    monkeypatch.setattr(logs, "PAGE_EVENTS", 1000)
+    parsed, read = [], logs.LogParser.read
+    monkeypatch.setattr(logs.LogParser, "read", lambda *given: (parsed.append(given[1]), read(*given))[1])
+    log_steps(job, until=15 * MINUTE)
+    aws.run_until(20 * MINUTE)
+    for number in range(7000):
+        job.log(f"[rank{number % 8}] {number:x} WARNING: the cache was reset", "algo-2", at=aws.t - 35 + number / 200)
+    job.log("step 16/100000 loss 0.5", at=aws.t - 15)
+    parsed.clear()
+    aws.run_for(1)
+    assert last_progress(aws, job, "logs") == 20 * MINUTE - 15
+    assert len(parsed) < 4000

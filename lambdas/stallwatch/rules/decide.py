@@ -167,14 +167,17 @@ def _cannot_tell(s: Situation) -> bool:
 
 
 def _read_again_at(s: Situation) -> float | None:
-    # A listing of S3 has a known end. A search of the logs may never end.
-    if _unfinished(s) and s.unread.keys() != {Source.LOGS}:
+    # A listing of S3 has a known end. A search of the logs may never end, so it is hurried only for so long.
+    if s.logs.searching or (_unfinished(s) and s.unread.keys() != {Source.LOGS}):
         return s.now + SOONEST_RETRY
     return backed_off(s, max(s.unread.values())) if s.unread else None
 
 
 def _catch_up_at(s: Situation) -> float | None:
     """A log too long to read in one check, with no progress in what was read, is read in smaller helpings."""
+    # No helping is small enough, so it is searched for a step only until one is found or the alert has gone out.
+    if s.logs.too_fast and (s.logs.progress or s.phase.episode):
+        return None
     logs = s.evidence.readings.get(Source.LOGS)
     # A stop needs the whole quiet time read, so the pace is kept up after one helping has proved small enough.
     known = s.phase.of(Source.LOGS) if s.policy.stopping else logs
@@ -185,7 +188,7 @@ def _catch_up_at(s: Situation) -> float | None:
 def _with_recovery(decision: Decision) -> Decision:
     s = decision.situation
     # Progress that came to light late is no recovery if the job has stalled again since.
-    if not s.state.owes_recovery or not s.new_progress or decision.verdict is Verdict.STALLED:
+    if not s.state.owes_recovery or not s.new_progress or s.stalls or decision.verdict is Verdict.STALLED:
         return decision
     reason = f"progress is back; the latest was {span(s.quiet_for)} ago"
     recovery = Finding(RECOVERED, "recovered", reason, resumed_at=s.new_progress[0])

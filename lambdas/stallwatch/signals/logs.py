@@ -15,6 +15,7 @@ from stallwatch.model.codec import Stored, decode, encode
 from stallwatch.model.evidence import LogReading, Reading
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.parsers.logs import Grade, GradedEvent, LogParser
+from stallwatch.signals.floods import is_too_fast, thinned
 from stallwatch.signals.log_reading import LogEvent, reading_of, with_start_of_log
 from stallwatch.signals.recent_events import RecentEvents
 from stallwatch.signals.source import Cursor, ReadContext
@@ -25,6 +26,8 @@ PAGE_EVENTS = 10_000
 MAX_PAGES = 6
 # CloudWatch may answer with empty pages while it searches. After this many, the next check goes on from there.
 MAX_EMPTY_PAGES = 25
+# Up to this many, it does so at once. A longer search would end too late to say anything of the present.
+HURRIED_PAGES = 1000
 # A search that has not ended by then is begun again. Its token would last for a day.
 _LONGEST_SEARCH = 6 * HOUR
 # Hosts deliver their lines a little out of order, and now and then much later.
@@ -39,6 +42,7 @@ class _Search:
     began_at: float
     start: float
     token: str | None = None
+    empty_pages: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,9 +162,12 @@ def read_logs(context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]
     backlog.fetch(1, FIRST_PAGE_EVENTS)
     events, whole = backlog.in_order(), backlog.whole
     parser, lines = _parse(context, cursor, events)
+    too_fast = False
     if not backlog.ended and not any(line.grade is Grade.PROGRESS for line in lines):
         backlog.fetch(MAX_PAGES, PAGE_EVENTS)
         more = backlog.in_order()
+        if too_fast := not backlog.whole and len(more) > len(events) and is_too_fast(more, context.now):
+            more = thinned(more)
         deeper, more_lines = (parser, lines) if len(more) == len(events) else _parse(context, cursor, more)
         # If there was no time to parse it all, the first page stands and the rest is passed over.
         if len(more_lines) == len(more):
@@ -169,6 +176,8 @@ def read_logs(context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]
         return _unfinished(context, cursor, backlog)
     began_at = backlog.search.began_at
     reading = replace(reading_of(context, events, lines, whole), read_through=began_at)
+    if too_fast:
+        reading = replace(reading, too_fast=True, skipped_until=min(events[-1].at / 1000, context.now))
     if backlog.recent.miscounted(backlog.fetched):
         reading = replace(reading, skipped_until=max(reading.skipped_until or 0, backlog.recent.known_after / 1000))
     if reading.progress and not whole and not cursor.progressed:
@@ -198,7 +207,11 @@ def _unfinished(context: ReadContext, cursor: _Cursor, backlog: _Backlog) -> tup
         # CloudWatch can't search a long phase in that many calls, so the next read asks for its end alone.
         return LogReading(skipped_until=context.now), encode(replace(cursor, read_through=context.now, search=None))
     # If there was no time to parse what was found, the token lies beyond it.
-    return LogReading(), encode(replace(cursor, search=search if search.token and not backlog.events else None))
+    if not search.token or backlog.events:
+        return LogReading(), encode(replace(cursor, search=None))
+    search = replace(search, empty_pages=search.empty_pages + backlog.empty_pages)
+    hurried = backlog.gave_up and search.empty_pages <= HURRIED_PAGES
+    return LogReading(searching=hurried), encode(replace(cursor, search=search))
 
 
 def _parse(context: ReadContext, cursor: _Cursor, events: Sequence[LogEvent]) -> tuple[LogParser, list[GradedEvent]]:
