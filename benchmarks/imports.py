@@ -13,13 +13,15 @@ from stallwatch_cdk.bundle import PYTHON, Bundle
 from stallwatch_sandbox.isolation import fake_environment
 
 ROUNDS, TARGET = 12, 1.5
-BASELINE = "`import boto3` and one client"
+BASELINE, WITH_CLIENT = "`import boto3` and one client", "`check` handler and one client"
 _CLIENT = "import boto3; boto3.client('dynamodb')"
+_READERS = "import stallwatch.signals.logs, stallwatch.signals.s3_output"
 HANDLERS = {f"`{name}` handler": f"import stallwatch.handlers.{name}" for name in ("track", "tick", "check")}
 PROGRAMS = {
     BASELINE: _CLIENT,
     **HANDLERS,
-    "`check` handler and one client": f"import stallwatch.handlers.check; {_CLIENT}",
+    WITH_CLIENT: f"import stallwatch.handlers.check; {_CLIENT}",
+    "Those, and the readers of logs and S3": f"{_READERS}; import stallwatch.handlers.check; {_CLIENT}",
 }
 
 
@@ -36,6 +38,8 @@ def measure() -> Report:
     report.table(["CPU time (ratio)", "Precompiled bundle", "Bundle without bytecode"], rows)
     worst = max(times[name] / times[BASELINE] for times in (compiled, source) for name in HANDLERS)
     report.target(f"each handler's import at most {TARGET} times the first row", worst <= TARGET)
+    ratio = compiled[WITH_CLIENT] / compiled[BASELINE]
+    report.target(f"the same for the precompiled {WITH_CLIENT}", ratio <= TARGET)
     return report
 
 

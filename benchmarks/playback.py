@@ -70,9 +70,11 @@ def peak_megabytes() -> float:
 
 def main(folder: Path) -> None:
     invocations = json.loads((folder / "invocations.json").read_text())
-    # A warm function has made all its clients.
+    # A warm function has made all its clients, and loaded its readers.
     for client in ("sagemaker", "s3", "logs", "cloudwatch", "dynamodb", "sns", "sqs", "pricing"):
         getattr(current().aws, client)
+    for reader in ("logs", "s3_output"):
+        import_module(f"stallwatch.signals.{reader}")
     cpu = [play(folder, invocation) for invocation in invocations]
     # In a short run, a first use of something weighs too much.
     cpu = [

@@ -12,7 +12,6 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from stallwatch.actions.action import CALL_FAILED, CAP_REACHED, Action, Obstacle
-from stallwatch.actions.restart_function import SEARCH_INCOMPLETE
 from stallwatch.actions.resubmit import failure
 from stallwatch.alerts.compose import compose
 from stallwatch.alerts.next_steps import restart_command
@@ -22,7 +21,7 @@ from stallwatch.model.codec import decode
 from stallwatch.model.evidence import ReadFailure, Source
 from stallwatch.model.job import run_id
 from stallwatch.model.phrases import span
-from stallwatch.model.restart import Searched
+from stallwatch.model.restart import SEARCH_INCOMPLETE, Searched
 from stallwatch.model.run import Run
 from stallwatch.model.units import DAY, MINUTE
 from stallwatch.rules.decision import Decision

@@ -14,14 +14,14 @@ from stallwatch.config.deployment import RESTART_TIMEOUT
 from stallwatch.config.policy import policy_for
 from stallwatch.model.codec import encode
 from stallwatch.model.job import name_of_run
-from stallwatch.model.restart import PendingRestart
+from stallwatch.model.restart import SEARCH_INCOMPLETE, PendingRestart
 from stallwatch.parsers.masking import mask_secrets
 from stallwatch.rules.restart_gate import NoRestartCode, leaves_its_policy, refusal_after_stop
 from stallwatch.store.controls import paused_since
 from stallwatch.store.resources import StackResources
 from stallwatch.store.runs import load_run
 
-NOT_OWED, SEARCH_INCOMPLETE = "RestartNotOwed", "SearchIncomplete"
+NOT_OWED = "RestartNotOwed"
 # The rest of the function's time is for creating the job.
 _SEARCHING_TIME = RESTART_TIMEOUT - 15
 _LONGEST_MESSAGE = 300

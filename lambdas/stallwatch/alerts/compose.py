@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import hashlib
 
-from stallwatch.alerts import formats
-from stallwatch.alerts.content import content_of
 from stallwatch.alerts.fitting import fitted, printable
 from stallwatch.model.run import Message
 from stallwatch.rules.decision import Decision
@@ -13,6 +11,10 @@ from stallwatch.rules.findings import Finding
 
 
 def compose(finding: Finding, decision: Decision, hourly_price: float | None) -> Message:
+    # Imported here, as most checks have nothing to say.
+    from stallwatch.alerts import formats
+    from stallwatch.alerts.content import content_of
+
     s, episode = decision.situation, decision.state.phase.episode
     content = printable(content_of(finding, decision, hourly_price))
     # A repeat after a crash keeps the id, so that subscribers can drop it.

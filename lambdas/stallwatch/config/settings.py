@@ -16,7 +16,6 @@ from stallwatch.config.central import central_address
 from stallwatch.config.names import setting_name, suggestion
 from stallwatch.config.owners import owner_template
 from stallwatch.config.team_policies import POLICY_KEYS, TeamPolicy, read_policies
-from stallwatch.config.toml_file import read_toml
 from stallwatch.model.units import DAY, HOUR, MINUTE
 
 T = TypeVar("T")
@@ -318,6 +317,9 @@ class Settings:
 
     @classmethod
     def from_file(cls, path: str | Path) -> Settings:
+        # Imported here, as the Lambdas read no file.
+        from stallwatch.config.toml_file import read_toml
+
         try:
             return cls().updated(read_toml(path))
         except ValueError as error:

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import time
-from functools import partial
 from typing import Any
 
-from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
-from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
-from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from stallwatch.handlers.runtime import count, current, logger, metrics
@@ -17,12 +13,11 @@ from stallwatch.watch.check import READING_TIME, RESERVE, check
 from stallwatch.watch.outbox import Tally
 from stallwatch.watch.prices import price_run
 
-processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
 
-
-def check_one(record: SQSRecord, *, context: LambdaContext, began_at: float, tally: Tally) -> None:
+def check_one(body: str, context: LambdaContext, began_at: float, tally: Tally) -> bool:
+    """False if the queue is to deliver the request again."""
     try:
-        resources, request = current(), Request.parse(record.body)
+        resources, request = current(), Request.parse(body)
         logger.append_keys(run=request.run)
         if time.time() - began_at < READING_TIME:
             check(resources, request, _seconds_left(context), tally)
@@ -31,7 +26,8 @@ def check_one(record: SQSRecord, *, context: LambdaContext, began_at: float, tal
     except Exception:
         logger.exception("The check failed")
         tally.failures += 1
-        raise
+        return False
+    return True
 
 
 def _seconds_left(context: LambdaContext) -> float:
@@ -40,13 +36,13 @@ def _seconds_left(context: LambdaContext) -> float:
 
 @logger.inject_lambda_context(clear_state=True)
 @metrics.log_metrics
-def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
-    resources, tally = current(), Tally()
-    each = partial(check_one, context=context, began_at=time.time(), tally=tally)
-    response = process_partial_response(event, each, processor)
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, list[dict[str, str]]]:
+    resources, tally, began_at = current(), Tally(), time.time()
+    # Powertools' batch processor does the same, but importing it would add a tenth to a cold start.
+    failed = [record for record in event["Records"] if not check_one(record["body"], context, began_at, tally)]
     for job in tally.unpriced:
         if _seconds_left(context) > RESERVE:
             price_run(resources.table, job)
     for name, value in (("Alerts", tally.alerts), ("Stops", tally.stops), ("CheckFailures", tally.failures)):
         count(resources, name, value)
-    return response
+    return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in failed]}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from aws_lambda_powertools.utilities.data_classes import EventBridgeEvent
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from stallwatch.handlers.runtime import current, logger
@@ -13,4 +12,4 @@ from stallwatch.watch.track import track
 
 @logger.inject_lambda_context(clear_state=True)
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
-    track(current(), EventBridgeEvent(event).detail)
+    track(current(), event["detail"])

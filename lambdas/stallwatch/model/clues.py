@@ -10,6 +10,8 @@ from stallwatch.model.codec import Stored
 from stallwatch.model.fatal import NO_FATAL_ERRORS, FatalHistory
 from stallwatch.model.stack import Stack
 
+MOST_ACCUSED = 64
+
 
 class Sign(StrEnum):
     """What one line tells of."""

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from stallwatch.model.codec import Stored
 
+# The restart function's answer when it has more jobs to look through.
+SEARCH_INCOMPLETE = "SearchIncomplete"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Searched(Stored):

@@ -10,6 +10,9 @@ from enum import StrEnum
 from stallwatch.model.codec import Stored
 from stallwatch.model.frame import Frame
 
+# The lines of one stack come within this time, and so do the stacks of one dump.
+ONE_STACK = 30.0
+
 
 class Runs(StrEnum):
     """What runs a stack."""
@@ -93,3 +96,8 @@ def _odd_one(stacks: Sequence[Stack]) -> Stack | None:
     counts = Counter(stack.where for stack in stacks)
     rarest = [where for where, count in counts.items() if count == min(counts.values())]
     return next(stack for stack in stacks if stack.where == rarest[0]) if len(rarest) == 1 else None
+
+
+def is_outdated(old: Stack, new: Stack) -> bool:
+    """A dump replaces the one that its host made before."""
+    return not old.sign and (old.stream, old.printer) == (new.stream, new.printer) and old.at < new.at - ONE_STACK

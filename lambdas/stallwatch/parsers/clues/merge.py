@@ -6,8 +6,17 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from stallwatch.model.clues import ECHOES, RANK, Clue, Directory, LogClues, Sign, last_steps, passed_before
-from stallwatch.parsers.clues.names import MOST_ACCUSED
+from stallwatch.model.clues import (
+    ECHOES,
+    MOST_ACCUSED,
+    RANK,
+    Clue,
+    Directory,
+    LogClues,
+    Sign,
+    last_steps,
+    passed_before,
+)
 
 # Victims say the same by the hundred, so each kind has its own share, and can't push the culprit's line out.
 MOST_OF_A_KIND, MOST_CLUES, LINES_OF_A_KIND, MOST_LINES = 128, 512, 8, 48

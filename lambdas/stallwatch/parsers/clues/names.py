@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stallwatch.model.clues import ADDRESS, ECHOES, INSTANCE, RANK, SLOT, Sign
+from stallwatch.model.clues import ADDRESS, ECHOES, INSTANCE, MOST_ACCUSED, RANK, SLOT, Sign
 
-MOST_ACCUSED = 64
 _IP = r"\d{1,3}(?:[.-]\d{1,3}){3}"
 _HOST = rf"(?:algo-\d{{1,4}}\b|(?:ip-)?{_IP})"
 _RANKS = r"(\d{1,6}(?:,? ?\d{1,6}\b){0,255})"

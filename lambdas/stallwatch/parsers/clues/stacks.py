@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 from stallwatch.model.clues import LogClues, OpenStack, Sign
 from stallwatch.model.frame import Frame
-from stallwatch.model.stack import Runs, Stack
+from stallwatch.model.stack import ONE_STACK, Runs, Stack, is_outdated
 from stallwatch.parsers.clues.lines import Line
 from stallwatch.parsers.clues.signs import sign_in
 from stallwatch.parsers.masking import mask_secrets
 
 # Victims print the same stack by the hundred, and must not push the culprit's out.
 MOST_STACKS, MOST_OPEN, _MOST_ALIKE, _MOST_ALIKE_A_HOST = 32, 32, 6, 2
-# The lines of one stack come within this time, and so do the stacks of one dump.
-_ONE_STACK = 30.0
 
 # A traceback has a comma before "in", and faulthandler has none.
 _FRAME = re.compile(r'File "([^"]{1,1000})", line (\d{1,9})(?:(,?) in (\S{1,200}))?')
@@ -61,7 +59,7 @@ class StackReader:
     def read(self, line: Line, *, introduced: bool) -> StackLine | None:
         """`introduced` says whether an ordinary line has just come."""
         key = line.key
-        if (held := self._open.get(key)) and line.at > held.stack.at + _ONE_STACK:
+        if (held := self._open.get(key)) and line.at > held.stack.at + ONE_STACK:
             self._close(key)
             held = None
         if begun := self._begun(line, held, introduced):
@@ -136,11 +134,6 @@ class StackReader:
         of_its_host = sum((old.stream, old.printer) == (stack.stream, stack.printer) for old in alike)
         if len(self._closed) < MOST_STACKS and len(alike) < _MOST_ALIKE and of_its_host < _MOST_ALIKE_A_HOST:
             self._closed.append(stack)
-
-
-def is_outdated(old: Stack, new: Stack) -> bool:
-    """A dump replaces the one that its host made before."""
-    return not old.sign and (old.stream, old.printer) == (new.stream, new.printer) and old.at < new.at - _ONE_STACK
 
 
 def _new(line: Line, runs: str = Runs.MAIN) -> OpenStack:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from stallwatch.model.health import TrainingHealth as TrainingHealth
+
 
 class Grade(StrEnum):
     PROGRESS = "progress"
@@ -50,16 +52,6 @@ class LogRule(StrEnum):
 class Failure(StrEnum):
     CRASH = "crash"  # a traceback, a fatal signal, a non-zero exit, or a launcher that restarts its workers
     ERROR = "error"  # anything else that failed or timed out
-
-
-class TrainingHealth(StrEnum):
-    """Infinity counts as NaN."""
-
-    SOUND = "sound"
-    NAN_LOSS = "nan_loss"
-    NAN_GRADIENT = "nan_gradient"
-    NAN_METRIC = "nan_metric"
-    SKIPPED = "skipped"  # the optimizer skipped a step for an overflow or a NaN
 
 
 class Count(NamedTuple):

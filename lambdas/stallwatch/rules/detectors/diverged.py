@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from stallwatch.model.health import TrainingHealth
 from stallwatch.model.phrases import span
 from stallwatch.model.units import MINUTE
-from stallwatch.parsers.logs import TrainingHealth
 from stallwatch.rules.detector import Detection, Detector
 from stallwatch.rules.findings import AlertKind, Finding
 from stallwatch.rules.situation import Situation

@@ -5,8 +5,7 @@ from __future__ import annotations
 from stallwatch.model.clues import ECHOES
 from stallwatch.model.diagnosis import Cause, Diagnosis
 from stallwatch.model.frame import Frame
-from stallwatch.model.stack import Runs, Stack, end_of_the_wait
-from stallwatch.parsers.clues.stacks import is_outdated
+from stallwatch.model.stack import Runs, Stack, end_of_the_wait, is_outdated
 from stallwatch.rules.diagnosis.stall import ONE_FAILURE, Stall
 
 
