@@ -318,5 +318,19 @@ SURVIVED = {
     "a monitor": ["ERROR gpu-watch: GPU 3 has 2 uncorrectable ECC errors since boot"],
     "a rank that ends well": ["rank 5 exited with code 0"],
     "generated text": [f"sample 4: 'It printed {ECC}'", f'completion: "{TORCHRUN}"'],
+    "a monitor that is switched off": [
+        *FATAL["a stuck watchdog"],
+        480,
+        "[rank5]:[E302 09:49:07.1 ProcessGroupNCCL.cpp:1662] [PG 0 Rank 5] ProcessGroupNCCL monitor thread is disabled,"
+        " but would have terminated the process",
+    ],
+    "work that goes on in one kind of line": [
+        WATCHDOG,
+        *(each for n in range(9) for each in (180, f"lemma {n * 7} holds")),
+    ],
+    "work that compiled code reports": [
+        WATCHDOG,
+        *(each for n in range(9) for each in (180, f"I0302 09:41:07.1 88 prover.cc:51] lemma {n * 7} holds")),
+    ],
     "an interrupt": uncaught("KeyboardInterrupt"),
 }

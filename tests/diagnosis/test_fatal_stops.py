@@ -68,6 +68,8 @@ def test_hosts_that_are_not_working(gauges):
         pytest.param(lambda t: {"gpu": 760 + t % 7 * 6}, id="GPUs that vary"),
         pytest.param(lambda t: {"gpu": 760 + t % 7 * 6} if t < 1200 else PINNED, id="GPUs that varied for a while"),
         pytest.param(lambda t: {"gpu": 0} if t < 200 else PINNED, id="GPUs that came back"),
+        pytest.param(lambda t: {"gpu": 500} if t < 150 else PINNED, id="GPUs that dipped"),
+        pytest.param(lambda t: {**PINNED, "memory": 12 if t < 150 else 30}, id="memory that came back"),
         pytest.param(lambda t: {**PINNED, "disk": 10 + t / 600}, id="a save"),
         pytest.param(lambda t: {**PINNED, "disk": 10 + t / 1e6}, id="a save to a large disk"),
         pytest.param(lambda t: {**PINNED, "memory": 30 + t % 7 / 5}, id="memory that moves"),
@@ -87,6 +89,14 @@ def test_a_launcher_is_left_time_to_relaunch_and_the_stop_comes_no_later():
     assert 30 <= job.stopped <= 32
 
 
+@pytest.mark.parametrize("settings", [{}, {"idle_alert_after": "25m"}])
+def test_nothing_puts_the_alert_off_beyond_15_minutes(settings):
+    lines = timed([10, *uncaught(OOM), 400, *FATAL["torchrun"]])
+    job = played(lines, 25, use=lambda t, host: {"gpu": 0}, settings=settings)
+    assert job.first.reason_code == "fatal_error"
+    assert job.first.minute <= 15
+
+
 def test_a_log_that_lags_may_have_a_relaunch_still_to_come():
     def late(aws, job):
         aws.at(HANGS_AT + 1210, lambda: job.log(WATCHDOG, at=HANGS_AT + 10))
@@ -95,10 +105,11 @@ def test_a_log_that_lags_may_have_a_relaunch_still_to_come():
     assert 50 <= job.stopped <= 55
 
 
-def test_a_relaunch_may_be_among_the_lines_that_were_never_read(monkeypatch):
+@pytest.mark.parametrize("last", ["still waiting", "[W302 09:41:07.1 Utils.hpp:164] Warning: a setting is deprecated"])
+def test_a_relaunch_may_be_among_the_lines_that_were_never_read(monkeypatch, last):
     monkeypatch.setattr(logs, "FIRST_PAGE_EVENTS", 20)
     monkeypatch.setattr(logs, "PAGE_EVENTS", 20)
-    flood = timed([700, "Restarting the workers", *[0.1, "still waiting"] * 200, *[50, "still waiting"] * 70])
+    flood = timed([700, "Restarting the workers", *[0.1, "still waiting"] * 200, *[50, last] * 70])
     assert played([*DIES, *flood], 60).stopped is None
 
 
@@ -122,7 +133,11 @@ def test_a_checkpoint_well_after_the_error_shows_that_the_job_went_on():
     assert checkpoint_at(420) is None
 
 
-@pytest.mark.parametrize(("cpu", "is_stopped"), [(lambda t: 3200, True), (lambda t: 2000 + t % 7 * 200, False)])
+@pytest.mark.parametrize(
+    ("cpu", "is_stopped"),
+    [(lambda t: 3200, True), (lambda t: 2000 + t % 7 * 200, False), (lambda t: 30 if t < 200 else 3200, False)],
+    ids=["steady", "varying", "back from rest"],
+)
 def test_on_trainium_the_cores_stand_in_for_the_gpus(cpu, is_stopped):
     lines = timed([10, *FATAL["Neuron, hardware"]])
     job = played(lines, 50, use=lambda t, host: {"cpu": cpu(t)}, instance_type="ml.trn1.32xlarge")

@@ -29,11 +29,15 @@ class FatalError(Stored):
     shapes: tuple[int, ...] = ()
     # Each launcher's first report of a death, by its host and shape: when it came, and a digest of its whole text.
     reports: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    # When a line last said by itself that the ranks can't go on.
+    stated_at: float = 0
     # When it, its stack or an echo of it was last printed.
     repeated_at: float = 0
     # When the last line came that was none of those and may be work, and digests of such lines.
     doubt_at: float | None = None
     doubts: tuple[int, ...] = ()
+    # The log's last doubt before it, or 0 if there was none. None until the rules have noted it.
+    doubt_before: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

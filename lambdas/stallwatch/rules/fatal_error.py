@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from stallwatch.config.settings import Settings
@@ -20,6 +20,8 @@ SETTLING = 3 * MINUTE
 # Ranks that give up make a host's use fall a few times. Only work changes it more often.
 _MOST_FALLS, _MOST_CHANGES = 4, 7
 _ONE_CORE = 100
+# A quick relaunch shows only as a dip: of this many points a GPU, or of the host's memory.
+_GPU_DIP, _MEMORY_DIP = 20, 2
 
 Series = Sequence[Sample]
 
@@ -33,11 +35,15 @@ def standing_error(s: Situation) -> FatalError | None:
     if max(elsewhere, default=0) > error.at + SETTLING:
         return None
     # A line that was never read may have told of a relaunch.
-    if (s.phase.of(Source.LOGS).skipped_until or 0) > error.repeated_at:
+    if (s.phase.of(Source.LOGS).skipped_until or 0) > max(error.at, error.stated_at):
         return None
     since = error.at + (MINUTE / 2 if s.has_progressed else SETTLING)
-    every = ([each for each in series if each.at >= since] for series in (s.evidence.hosts or {}).values())
-    return None if any(_gpus_went_on(series, _gpus(s), s.settings) for series in every) else error
+    went_on = any(
+        _use_went_on([each for each in series if each.at >= since], _gpus(s), s.settings)
+        or _memory_came_back([each.memory for each in series if each.at >= error.at])
+        for series in (s.evidence.hosts or {}).values()
+    )
+    return None if went_on else error
 
 
 def hosts_are_seen(s: Situation, error: FatalError) -> bool:
@@ -62,14 +68,25 @@ def _gpus(s: Situation) -> int:
     return min((group.gpus for group in s.job.instances if group.accelerated), default=1)
 
 
-def _gpus_went_on(series: Series, gpus: int, settings: Settings) -> bool:
-    """They came back from rest, as at a relaunch, or they went on varying."""
-    use = [each.gpu for each in series if each.gpu is not None]
-    came_back = any(now >= max(settings.busy_gpu, 2 * low) for now, low in zip(use, accumulate(use, min), strict=True))
+def _use_went_on(series: Series, gpus: int, settings: Settings) -> bool:
+    """The GPUs came back, as at a relaunch, or they went on varying. Where none reports, the cores came back."""
+    if not (use := [each.gpu for each in series if each.gpu is not None]):
+        return any(now - low >= max(_ONE_CORE, low) for now, low in _with_lows([each.cpu for each in series]))
+    came_back = any(now >= max(settings.busy_gpu, low + min(low, _GPU_DIP * gpus)) for now, low in _with_lows(use))
     changes = sum(
         abs(after - before) >= STEADY_GPU * gpus for before, after in pairwise(use) if after >= settings.idle_gpu
     )
     return came_back or changes > _MOST_CHANGES
+
+
+def _memory_came_back(memory: Sequence[float]) -> bool:
+    """Processes ended, and new ones took their place."""
+    return any(now - low >= max(_MEMORY_DIP, low) for now, low in _with_lows(memory))
+
+
+def _with_lows(values: Sequence[float]) -> Iterator[tuple[float, float]]:
+    """Each value, with the lowest up to it."""
+    return zip(values, accumulate(values, min), strict=True)
 
 
 def _worked_at(series: Series, gpus: int, settings: Settings) -> float | None:

@@ -20,6 +20,8 @@ from stallwatch.parsers.logs import Grade
 TEARDOWN, _ONE_MESSAGE, _ONE_HANDLER = 2 * MINUTE, 2.0, 10.0
 # A stray line only puts a stop back. A job that has this many different things to say is running.
 _RUNNING = 3
+# So is one that keeps saying anything new for this long.
+_KEEPS_GOING = 20 * MINUTE
 _MOST_SHAPES, _MOST_STREAMS = 8, 16
 _OF_TEARDOWN = (*ECHOES, Sign.STUCK, Sign.EXITED, Sign.KILLED)
 
@@ -79,7 +81,8 @@ class FatalReader:
         streams = tuple(dict.fromkeys((*error.streams, line.stream)))[:_MOST_STREAMS]
         if kind is FatalKind.RANK_DIED and len(error.reports) < _MOST_STREAMS:
             error = replace(error, reports={_launcher(line): (line.at, _digest(line)), **error.reports})
-        self._set(error=replace(error, shapes=shapes, streams=streams, repeated_at=max(error.repeated_at, line.at)))
+        stated_at, repeated_at = max(error.stated_at, line.at), max(error.repeated_at, line.at)
+        self._set(error=replace(error, shapes=shapes, streams=streams, stated_at=stated_at, repeated_at=repeated_at))
 
     def _note_repeat(self, line: Line) -> None:
         if (error := self.history.error) and line.at > error.repeated_at:
@@ -99,7 +102,7 @@ class FatalReader:
         text, error = line.text, self.history.error
         if says(words.TRACKER, text):
             return False
-        if says(words.RELAUNCH, text):
+        if says(words.RELAUNCH, text) or says(words.SPARED, text):
             self._set(relaunched_at=line.at)
         elif not says(words.NATIVE, text) and (says(words.GOES_ON, text) or (error and _tells_of_a_helper(line))):
             self._set(went_on_at=line.at, relaunched_at=line.at if error else self.history.relaunched_at)
@@ -118,15 +121,27 @@ class FatalReader:
         winds_down = says(words.WINDS_DOWN, text) or says(words.TRACKER, text) or line.event.graded.failure
         if says(words.STARTS, text) and not winds_down and (is_late or line.stream in error.streams):
             self.history = self.history.got_past()
-        elif says(words.NATIVE, text) or ((sign := sign_in(text)) and sign[0] in _OF_TEARDOWN):
+        elif _is_an_echo(text):
             self._note_repeat(line)
         elif is_late and line.event.graded.grade is Grade.DOUBT and line.at > error.repeated_at + _ONE_MESSAGE:
             doubts = error.doubts if winds_down else tuple({*error.doubts, line.shape})
-            doubt_at = max(error.doubt_at or 0, line.at)
-            self._set(error=replace(error, doubt_at=doubt_at, doubts=doubts) if len(doubts) < _RUNNING else None)
+            keeps_going = error.doubts and not winds_down and line.at > error.at + _KEEPS_GOING
+            if len(doubts) >= _RUNNING or (keeps_going and line.at > (error.doubt_at or 0) + _ONE_MESSAGE):
+                self.history = self.history.got_past()
+            else:
+                self._set(error=replace(error, doubt_at=max(error.doubt_at or 0, line.at), doubts=doubts))
 
     def _set(self, **changes: object) -> None:
         self.history = replace(self.history, **changes)  # type: ignore[arg-type]
+
+
+def _is_an_echo(text: str) -> bool:
+    """A framework's compiled part complains, or a rank has lost the others. What it only informs of may be work."""
+    if (sign := sign_in(text)) and sign[0] in _OF_TEARDOWN:
+        return True
+    level = says(words.LEVEL, text)
+    informs = level is not None and level[level.lastgroup or 0][0].upper() in "DIN"
+    return says(words.NATIVE, text) is not None and not informs
 
 
 def _is_of_a_later_launch(line: Line, error: FatalError) -> bool:

@@ -12,6 +12,8 @@ from stallwatch.rules.situation import Situation
 
 # A launcher that has reported a death may be starting the job again, which torchrun does without a word.
 _RELAUNCH = 13 * MINUTE
+# Whatever follows the error, its alert goes out within 15 minutes.
+_LATEST = 14 * MINUTE
 _WORDS: dict[str, str] = {
     FatalKind.UNCAUGHT: "a rank raised an exception that nothing caught",
     FatalKind.COLLECTIVE: "a collective failed or timed out",
@@ -28,7 +30,7 @@ def detect(s: Situation) -> Detection:
     due_at = max(error.at + SETTLING, s.phase.quiet_since + s.settings.idle_alert_after)
     if error.reports and s.phase.episode is None:
         due_at = max(due_at, min(at for at, _ in error.reports.values()) + _RELAUNCH)
-    return after(due_at, s, stalled("fatal_error", reason))
+    return after(min(due_at, error.at + _LATEST), s, stalled("fatal_error", reason))
 
 
 DETECTOR = Detector("fatal", detect, times_quiet=True)
