@@ -97,6 +97,29 @@ def test_nothing_puts_the_alert_off_beyond_15_minutes(settings):
     assert job.first.minute <= 15
 
 
+def idle_job(lines, minutes):
+    return played(timed(lines), minutes, use=lambda t, host: {"gpu": 0, "cpu": 2})
+
+
+@pytest.mark.parametrize(("error_at", "earliest", "latest"), [(10, 30, 35), (20, 30, 35), (31, 36, 37)])
+def test_an_error_during_an_idle_countdown_leaves_only_time_for_a_relaunch(error_at, earliest, latest):
+    job = idle_job([error_at * 60, *FATAL["gloo"]], 40)
+    assert [alert.kind for alert in job.alerts] == ["stalled", "stopped"]
+    assert earliest <= job.stopped <= latest
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        pytest.param([480, "Reading the manifest", 60, WATCHDOG], id="before it"),
+        pytest.param([300, WATCHDOG, 180, "Reading the manifest"], id="after it"),
+        pytest.param([450, WATCHDOG, 30, "Restarting the workers"], id="a relaunch"),
+    ],
+)
+def test_other_doubt_around_an_error_still_puts_an_idle_stop_back(lines):
+    assert 38 <= idle_job(lines, 45).stopped <= 40
+
+
 def test_a_log_that_lags_may_have_a_relaunch_still_to_come():
     def late(aws, job):
         aws.at(HANGS_AT + 1210, lambda: job.log(WATCHDOG, at=HANGS_AT + 10))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from stallwatch.model.codec import Stored
 
 _MOST_SURVIVED = 32
+# An exception's stack is printed this many seconds before it, at most.
+_STACK = 5.0
 
 
 class FatalKind(StrEnum):
@@ -38,6 +40,10 @@ class FatalError(Stored):
     doubts: tuple[int, ...] = ()
     # The log's last doubt before it, or 0 if there was none. None until the rules have noted it.
     doubt_before: float | None = None
+
+    def other_doubt(self, doubt: Iterable[float]) -> list[float]:
+        """Of the log's doubt, what is neither this error, nor its stack, nor its echoes."""
+        return [at for at in doubt if at < self.at - _STACK or at == self.doubt_at]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,6 +46,13 @@ def standing_error(s: Situation) -> FatalError | None:
     return None if went_on else error
 
 
+def doubt_beside(s: Situation, error: FatalError) -> float:
+    """The last doubt from any source, leaving out the error, its stack and its echoes."""
+    elsewhere = (known.doubt_at or 0 for source, known in s.phase.sources.items() if source is not Source.LOGS)
+    before = error.at if error.doubt_before is None else error.doubt_before
+    return max(before, error.doubt_at or 0, *elsewhere)
+
+
 def hosts_are_seen(s: Situation, error: FatalError) -> bool:
     """Every host has reported from the error until now, with its GPUs. Neuron devices never report."""
     fresh_after = s.now - metric_delay(s.phase.hosts, s.settings) - LATENESS_ALLOWED - MINUTE

@@ -102,7 +102,11 @@ def _with_clues(phase: PhaseState, logs: LogReading, logs_progress_at: float | N
     lag = _SAVE_LAG if phase.log_clues.steps or (logs.clues and logs.clues.steps) else _UPLOAD_LAG
     # Lines that came late count as progress when they came, and that says nothing of the errors among them.
     elsewhere = (phase.last_progress_at or 0) > (logs_progress_at or 0)
-    return merged(phase.log_clues, logs.clues, (phase.last_progress_at or 0) - lag if elsewhere else 0)
+    clues = merged(phase.log_clues, logs.clues, (phase.last_progress_at or 0) - lag if elsewhere else 0)
+    if (error := clues.fatal.error) is None or error.doubt_before is not None:
+        return clues
+    doubt_before = max([phase.of(Source.LOGS).doubt_at or 0, *error.other_doubt(logs.doubt)])
+    return replace(clues, fatal=replace(clues.fatal, error=replace(error, doubt_before=doubt_before)))
 
 
 def _came_back(known: SourceState, reading: Reading, settings: Settings, now: float) -> bool:

@@ -73,7 +73,10 @@ def _between_steps(gaps: Iterable[Gap], phase: PhaseState, evidence: Evidence) -
 def _from_doubt(state: RunState, evidence: Evidence, quiet_since: float, settings: Settings) -> RunState:
     """A job whose log the parser can't follow comes back from idle pauses too, and only doubt shows it."""
     phase, begin = state.phase, max(state.phase.doubt_at or 0, quiet_since)
-    signs = [at for reading in evidence.readings.values() for at in reading.doubt]
+    signs = [at for source, reading in evidence.readings.items() if source is not Source.LOGS for at in reading.doubt]
+    # A pause that ends in a fatal error is not one that the run came back from.
+    error = (evidence.logs.clues or phase.log_clues).fatal.error
+    signs += error.other_doubt(evidence.logs.doubt) if error else evidence.logs.doubt
     if phase.last_progress_at is None:
         begin = max(begin, phase.shared_write_at or 0)
         signs += filter(None, (reading.shared_write_at for reading in evidence.readings.values()))

@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 
 from stallwatch.model.episode import Stage
 from stallwatch.model.evidence import Source
+from stallwatch.model.fatal import FatalError
 from stallwatch.model.stop_plan import PAUSED, Refusal, StopPlan, refuse, snoozed
 from stallwatch.model.units import MINUTE
-from stallwatch.rules.fatal_error import hosts_are_seen, hosts_worked_at, standing_error
+from stallwatch.rules.fatal_error import doubt_beside, hosts_are_seen, hosts_worked_at, standing_error
 from stallwatch.rules.hosts import Load, disk_rose_at
 from stallwatch.rules.learning import latest
 from stallwatch.rules.situation import Situation
@@ -24,6 +25,8 @@ from stallwatch.rules.situation import Situation
 OLDEST_READ = 10 * MINUTE
 # A first alert promises no stop while doubt is as recent as this, for more of it is likely to come.
 _FRESH_DOUBT = 5 * MINUTE
+# An error may end a wait and bring a relaunch, which the log and the hosts show within this time.
+_RELAUNCH_SHOWS = 5 * MINUTE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +36,16 @@ class Proof:
     # The last doubt that only some proofs heed, such as a rising disk.
     doubt_at: float | None
     not_before: float = 0
-    # When the error came that it rests on. Its time runs from then, and `doubt_at` has all the doubt of the log.
-    error_at: float | None = None
+    # A fatal error that stands. Its lines are no sign of life.
+    error: FatalError | None = None
+    # Its time runs from no earlier than this.
+    since: float = 0
     # False while CloudWatch has yet to show all the minutes that it rests on.
     is_seen: bool = True
     needs_warning: bool = True
     # False where the job itself asked for this very stop.
     is_automatic: bool = True
-    # Its time grows with a pause that a person expects of the job's family.
+    # For the alert: `quiet_for` grows with a pause that a person expects of the job's family.
     heeds_pauses: bool = False
     # It is the user's own limit.
     is_limit: bool = False
@@ -150,8 +155,8 @@ def _fatal_error(s: Situation) -> Proof | StopPlan | None:
         return None
     if not hosts_are_seen(s, error):
         return refuse(Refusal.NO_METRICS, "not every host has had metrics since the error, so one may be working")
-    doubt_at = latest(error.doubt_at, hosts_worked_at(s, error), _host_doubt(s))
-    return Proof(quiet_for=s.settings.idle_stop_after, doubt_at=doubt_at, error_at=error.at)
+    doubt_at = latest(hosts_worked_at(s, error), _host_doubt(s))
+    return Proof(quiet_for=s.settings.idle_stop_after, doubt_at=doubt_at, error=error, since=error.at)
 
 
 def _max_stall(s: Situation) -> Proof | None:
@@ -199,7 +204,15 @@ def _is_automatic(s: Situation) -> bool:
 def _idle_for(s: Situation, least: float) -> Proof:
     needed = max(least, s.settings.idle_pause_factor * s.state.known_idle_pause)
     visible_at, is_seen = s.visible_at(s.idle_since + needed), s.idle_for(needed)
-    return Proof(quiet_for=needed, doubt_at=_host_doubt(s), not_before=visible_at, is_seen=is_seen, heeds_pauses=True)
+    error = standing_error(s)
+    return Proof(
+        quiet_for=needed,
+        doubt_at=_host_doubt(s),
+        not_before=max(visible_at, error.at + _RELAUNCH_SHOWS if error else 0),
+        error=error,
+        is_seen=is_seen,
+        heeds_pauses=True,
+    )
 
 
 def _without_metrics(s: Situation) -> StopPlan | None:
@@ -227,10 +240,9 @@ def _plan(s: Situation, proof: Proof | StopPlan) -> StopPlan:
     if isinstance(proof, StopPlan):
         return proof
     skipped = (s.phase.of(source).skipped_until for source in s.sources if s.needs(source))
-    beside_log = (known.doubt_at for source, known in s.phase.sources.items() if source is not Source.LOGS)
-    doubts = beside_log if proof.error_at else [s.phase.doubt_at]
-    began_at = max(s.phase.quiet_since, proof.error_at or 0)
-    start = max(began_at, latest(*doubts, proof.doubt_at, *skipped) or 0)
+    heard_at = doubt_beside(s, proof.error) if proof.error else s.phase.doubt_at
+    began_at = max(s.phase.quiet_since, proof.since)
+    start = max(began_at, latest(heard_at, proof.doubt_at, *skipped) or 0)
     doubt_at = start if start > began_at else None
     if doubt_at and s.now < (ceased_at := _doubt_ceases_at(s, doubt_at, proof.quiet_for)):
         why_not = "there are signs of life that might be progress, and a stop waits until they have ceased"
