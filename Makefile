@@ -10,7 +10,7 @@ CDK := node_modules/.bin/cdk
 ARGS ?=
 
 .PHONY: install job-pythons demo test lint bench bootstrap diff deploy destroy lock
-.PHONY: check-install check-rollout check-terraform check-sdk
+.PHONY: check-install check-rollout check-terraform check-sdk check-recipes
 
 install: .venv/.all-installed $(CDK)
 
@@ -48,6 +48,10 @@ check-rollout: .venv/.all-installed
 check-sdk: .venv/.all-installed $(patsubst %,.pythons/%/.installed,torch sdk2 sdk3 toolkit)
 	$(BIN)/pytest tests/probe/check_sdk.py $(ARGS)
 
+# Runs the code in docs/recipes.md: each launch, and each script as it hangs, is killed and resumes on a CPU.
+check-recipes: .venv/.all-installed $(patsubst %,.pythons/%/.installed,recipes sdk2 sdk3)
+	$(BIN)/pytest tests/recipes/check_recipes.py $(ARGS)
+
 # Applies the Terraform module to the loopback server. TOFU is a conda environment with OpenTofu and the AWS provider.
 TOFU ?= .tofu
 check-terraform: .venv/.all-installed $(TOFU)/bin/tofu
@@ -61,6 +65,7 @@ $(TOFU)/bin/tofu:
 
 # These stay out of .venv and the lock: torch is large, and the two SDKs can't be installed together.
 PACKAGES_torch := torch==2.13.0 numpy
+PACKAGES_recipes := $(PACKAGES_torch) transformers==5.27.1 accelerate==1.16.0 lightning==2.6.6 rich
 PACKAGES_sdk2 := 'sagemaker>=2,<3'
 PACKAGES_sdk3 := sagemaker-train
 PACKAGES_toolkit := sagemaker-training
