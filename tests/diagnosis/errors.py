@@ -174,6 +174,13 @@ FATAL = {
     ],
     "Neuron, raised": traceback("RuntimeError: Bad StatusOr access: INTERNAL: nrt_execute status=5 NRT_TIMEOUT"),
     "a launcher of the team's own": ["2026-03-02 09:41:07 ERROR launcher: rank 5 (pid 412) exited with code 137"],
+    "PaddlePaddle": ["Container rank 2 status failed cmd ['python', '-u', 'run.py'] code -9 log log/workerlog.2"],
+    "a rank's GPU, just after a side process": [
+        "Process ForkProcess-2:",
+        *traceback(ILLEGAL, PROCESS, INNER),
+        3,
+        f"[rank11]: {ECC}",
+    ],
     "the SageMaker toolkit": ["2026-03-02 09:41:07,120 sagemaker-training-toolkit ERROR    Reporting training FAILURE"],
     "a second error, long after a relaunch": [TORCHRUN, "Restarting workers", 400, f"[rank2]: {ECC}"],
 }
@@ -332,5 +339,14 @@ SURVIVED = {
         WATCHDOG,
         *(each for n in range(9) for each in (180, f"I0302 09:41:07.1 88 prover.cc:51] lemma {n * 7} holds")),
     ],
+    "a side process that aborts as it exits": [
+        "Process ForkProcess-2:",
+        *traceback(ILLEGAL, PROCESS, INNER),
+        1,
+        *FATAL["a C++ exception"],
+    ],
+    "one fold of many": [*uncaught(OOM), TORCHRUN, 1, "fold 2 failed"],
+    "a shell that traces its next launch": [TORCHRUN, "+ CUDA_VISIBLE_DEVICES=0,1 python3 train.py --size small"],
+    "a rank whose call failed": ["rank 2 failed to look up the host, code -9", "rank 2 upload failed with code 503"],
     "an interrupt": uncaught("KeyboardInterrupt"),
 }

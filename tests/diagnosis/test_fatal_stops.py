@@ -97,6 +97,18 @@ def test_nothing_puts_the_alert_off_beyond_15_minutes(settings):
     assert job.first.minute <= 15
 
 
+@pytest.mark.parametrize(
+    ("then", "is_stopped"),
+    [
+        pytest.param([8, "##### small model, no dropout #####"], False, id="a heading"),
+        pytest.param([8, "Syncing the logs"], True, id="a clean-up"),
+        pytest.param([30, "node agent is here"] * 70, True, id="a heartbeat"),
+    ],
+)
+def test_a_script_that_outlives_its_launcher_may_have_begun_the_next_launch(then, is_stopped):
+    assert (played(timed([10, *FATAL["torchrun"], *then]), 36).stopped is not None) == is_stopped
+
+
 def idle_job(lines, minutes):
     return played(timed(lines), minutes, use=lambda t, host: {"gpu": 0, "cpu": 2})
 

@@ -38,6 +38,8 @@ class FatalError(Stored):
     # When the last line came that was none of those and may be work, and digests of such lines.
     doubt_at: float | None = None
     doubts: tuple[int, ...] = ()
+    # Digests of the lines with which the script went on once its launcher had ended. They may head another launch.
+    sequels: tuple[int, ...] = ()
     # The log's last doubt before it, or 0 if there was none. None until the rules have noted it.
     doubt_before: float | None = None
 
@@ -57,6 +59,8 @@ class FatalHistory(Stored):
     relaunched_at: float = 0
     went_on_at: float = 0
     spoke_at: float = 0
+    # When a side process last ended in an exception.
+    side_failed_at: float = 0
     runs_trials: bool = False
     # The script puts "[rankN]: " before its own lines, so that prefix does not show an exception to be uncaught.
     prefixes_lines: bool = False

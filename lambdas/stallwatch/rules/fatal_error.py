@@ -29,7 +29,8 @@ Series = Sequence[Sample]
 def standing_error(s: Situation) -> FatalError | None:
     """None once anything has progressed or started again, or may have."""
     clues = s.phase.log_clues
-    if (error := clues.fatal.error) is None or any(step > error.at + ONE_STEP for step in clues.steps):
+    error = clues.fatal.error
+    if error is None or error.sequels or any(step > error.at + ONE_STEP for step in clues.steps):
         return None
     elsewhere = (known.last_progress_at or 0 for source, known in s.phase.sources.items() if source is not Source.LOGS)
     if max(elsewhere, default=0) > error.at + SETTLING:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from stallwatch.model.clues import ECHOES, ONE_STEP, Sign
 from stallwatch.model.fatal import FatalError, FatalHistory, FatalKind
+from stallwatch.model.stack import Runs
 from stallwatch.model.units import MINUTE
 from stallwatch.parsers.clues import fatal_shapes as words
 from stallwatch.parsers.clues.fatal_lines import fatal_kind, is_uncaught, says
@@ -48,11 +49,13 @@ class FatalReader:
         elif is_uncaught(line, traceback, prefixes_lines=self._prefixes_lines(line.at)):
             self._note_error(line, FatalKind.UNCAUGHT, is_certain=bool(traceback and traceback.from_top))
         elif kind := fatal_kind(line, traceback, introduced=self.has_just_spoken(line.at)):
-            self._note_error(line, kind)
+            self._note_error(line, kind, of_side_process=not traceback and self._is_of_side_process(line, kind))
         elif line.is_progress and not traceback:
             self._note_progress(line)
         elif traceback:
             self._goes_on(line)
+            if traceback.stack.runs == Runs.CHILD:
+                self._set(side_failed_at=line.at)
         else:
             self._note_speech(line)
             if not self._goes_on(line) and (error := self.history.error):
@@ -64,11 +67,18 @@ class FatalReader:
     def _prefixes_lines(self, at: float) -> bool:
         return self.history.prefixes_lines or at - self.history.prefixed_at <= _ONE_MESSAGE
 
-    def _note_error(self, line: Line, kind: FatalKind, *, is_certain: bool = False) -> None:
+    def _is_of_side_process(self, line: Line, kind: FatalKind) -> bool:
+        """One that has lost its device complains again as it exits, and no longer says who it is."""
+        is_nameless = kind is FatalKind.DEVICE and line.printer.rank is None
+        return is_nameless and line.at - self.history.side_failed_at <= _ONE_HANDLER
+
+    def _note_error(
+        self, line: Line, kind: FatalKind, *, is_certain: bool = False, of_side_process: bool = False
+    ) -> None:
         """If it `is_certain` that nothing caught it, a retry that came just before was the last one."""
         known = self.history
         was_handled = not is_certain and line.at - known.went_on_at <= _ONE_HANDLER
-        excused = was_handled or line.at - known.relaunched_at <= TEARDOWN
+        excused = was_handled or of_side_process or line.at - known.relaunched_at <= TEARDOWN
         came_again = line.shape in known.survived or (known.error and _is_of_a_later_launch(line, known.error))
         if came_again:
             # The lines around it are of the same failure.
@@ -123,6 +133,12 @@ class FatalReader:
             self.history = self.history.got_past()
         elif _is_an_echo(text):
             self._note_repeat(line)
+        elif line.shape in error.sequels and line.event.graded.grade is Grade.NOISE:
+            # It was only the first of a heartbeat.
+            self._set(error=replace(error, sequels=tuple(each for each in error.sequels if each != line.shape)))
+        elif not winds_down and _is_a_sequel(line, error):
+            sequels = tuple(dict.fromkeys((*error.sequels, line.shape)))[:_MOST_SHAPES]
+            self._set(error=replace(error, sequels=sequels, doubt_at=max(error.doubt_at or 0, line.at)))
         elif is_late and line.event.graded.grade is Grade.DOUBT and line.at > error.repeated_at + _ONE_MESSAGE:
             doubts = error.doubts if winds_down else tuple({*error.doubts, line.shape})
             keeps_going = error.doubts and not winds_down and line.at > error.at + _KEEPS_GOING
@@ -144,6 +160,13 @@ def _is_an_echo(text: str) -> bool:
     return says(words.NATIVE, text) is not None and not informs
 
 
+def _is_a_sequel(line: Line, error: FatalError) -> bool:
+    """A launcher's report is its last word, so news that follows on its host comes from the script that ran it."""
+    reported = [at for launcher, (at, _) in error.reports.items() if launcher.startswith(f"{line.stream} ")]
+    is_news = line.event.graded.grade is Grade.DOUBT and line.printer.rank is None and not line.body[:1].isspace()
+    return is_news and error.repeated_at + _ONE_MESSAGE < line.at <= max(reported, default=0) + TEARDOWN
+
+
 def _is_of_a_later_launch(line: Line, error: FatalError) -> bool:
     """A launcher reports once for each launch, and may start the next without a word."""
     at, digest = error.reports.get(_launcher(line), (line.at, 0))
@@ -161,4 +184,5 @@ def _digest(line: Line) -> int:
 def _tells_of_a_helper(line: Line) -> bool:
     """The script reports that something beside the training has failed, so the error was that helper's."""
     is_its_own = not line.has_hooks_prefix and not says(words.RAISED, line.body) and not line.body[:1].isspace()
-    return is_its_own and all(says(part, line.body[:120]) for part in (words.SIDE, words.HELPER_FAILED))
+    subjects = (*words.SIDE, *words.ONE_OF_MANY)
+    return is_its_own and all(says(part, line.body[:120]) for part in (subjects, words.HELPER_FAILED))

@@ -76,6 +76,8 @@ RANK_DIED = (
     r"Reporting training FAILURE",
     r"\b(?:worker |process )?(?:local.|global.)?rank[ :=]{1,3}\d{1,6}\b(?: \([^)]{0,80}\))?(?: on [\w.-]{1,60})?"
     rf" (?:has |was )?(?:died|crashed|killed|(?:exited|terminated|failed) (?:\w++ ){{0,3}}?(?:signal|{_FAILED}))",
+    # A negative code is the signal that ended a process.
+    r"\brank \d{1,6} (?:\w++ )?(?:failed|exited|terminated) (?!to ).{0,600}?\bcode[ :=]{1,3}-(?:6|7|9|11)\b",
 )
 # It only says what may come of a wait, or the library tries again by itself, or an epoch's data has ended.
 UNSURE = (
@@ -87,6 +89,7 @@ SIDE = (
     r"(?<![a-z])(?:eval|validat|side.?(?:car|proc|job|task)|background(?! loop)|probe|self.?test|benchmark|optional"
     r"|health.?check|pre.?flight|export|dcgm|data.?loader|tensorboard|wandb|mlflow|vllm|EngineCore|inference|reward)",
 )
+ONE_OF_MANY = (r"\b(?:fold|seed|config(?:uration)?|experiment|candidate|variant|run)[ =#]{1,2}\d++\b",)
 HELPER_FAILED = (r"\b(?:failed|died|crashed|exited|errored|was killed|timed out|raised)\b",)
 # Ray Train runs one trial, whose number is 0.
 TRIAL = (
@@ -127,6 +130,8 @@ STARTS = (
     rf"{_STATED}(?:(?:re)?load(?:ing|ed)|initiali[sz](?:ing|ed)|start(?:ing|ed)|launching|compiling|building|spawning"
     r"|preparing (?!to)|downloading|tokenizing|evaluating|running (?:training|eval|valid)|using (?:device|backend)"
     r"|NCCL version|Init (?:START|COMPLETE)|Setting OMP_NUM_THREADS|world.size|Invoking script)",
+    # A shell's trace of the next command.
+    r"^\++ (?:\S++ ){0,8}?\S{0,200}?(?:python[\d.]*+|torchrun|deepspeed|accelerate|mpirun|srun) ",
 )
 # What a process says as it ends, or as it keeps what it can.
 WINDS_DOWN = (
