@@ -66,6 +66,36 @@ def test_a_number_is_a_clock_only_if_it_keeps_time(pace, grade):
     assert set(grades(f"elapsed: {60 * n * pace:.0f}s" for n in range(30))[2:]) == {grade}
 
 
+@pytest.mark.parametrize("template", ["queued: {}", "{} left", "queue depth {}", "pending={}"])
+@pytest.mark.parametrize("stride", [1, 250])
+def test_a_backlog_that_only_shrinks_is_being_worked_off(template, stride):
+    assert Grade.NOISE not in grades(template.format(20_000 - stride * n) for n in range(40))
+
+
+@pytest.mark.parametrize("template", ["lease expires in {} s", "{} seconds left", "free memory: {} MB"])
+def test_time_or_memory_that_runs_out_is_no_work(template):
+    assert set(grades(template.format(9000 - 60 * n) for n in range(40))[SETTLED:]) == {Grade.NOISE}
+
+
+def test_a_backlog_that_wanders_is_a_gauge():
+    rng = random.Random(1)
+    assert set(grades(f"queue depth {rng.randrange(90)}" for _ in range(200))[SETTLED:]) == {Grade.NOISE}
+
+
+@pytest.mark.parametrize(
+    ("call", "grade"),
+    [
+        ("GET /health/patients/{} HTTP/1.1 200", Grade.DOUBT),
+        ("PUT /sonar/ping-{}.wav 201", Grade.DOUBT),
+        ("GET /health/patients/{} HTTP/1.1 503", Grade.NOISE),
+        ("GET /healthz?nonce={} HTTP/1.1 200", Grade.NOISE),
+        ("POST /heartbeat/worker-3 HTTP/1.1 200", Grade.NOISE),
+    ],
+)
+def test_a_call_is_a_probe_only_if_it_asks_for_the_same_thing(call, grade):
+    assert set(grades(call.format(500 + n) for n in range(20))[SETTLED:]) == {grade}
+
+
 def test_the_parts_of_a_clock_are_read_together():
     messages = [f"uptime {n * 61 // 3600}h {n * 61 // 60 % 60}m {n * 61 % 60}s" for n in range(1, 150)]
     assert set(grades(messages, 61)[1:]) == {Grade.NOISE}

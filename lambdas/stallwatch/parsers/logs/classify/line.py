@@ -88,6 +88,9 @@ def read_frame(text: str, mpi_rank: str) -> ParsedLine:
     values = [numbers[i] for i in (content.work if is_probe else content.values) if not _is_clock_or_id(numbers[i])]
     if content.has_paths and not is_probe:
         values += map(tokens.without_clocks, paths)
+    # A probe asks for the same thing each time, and a job that fetches health records does not.
+    if call and call.item and call.status < 300:
+        values.append(tokens.without_clocks(call.item))
     if content.has_ids and not is_probe and not counts:
         values += tokens.ids_in(text)
     if content.wording and not is_probe:

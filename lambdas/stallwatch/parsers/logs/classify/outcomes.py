@@ -58,6 +58,7 @@ class Call(NamedTuple):
 
     status: int  # 0 if the line has none
     is_probe: bool  # of health or metrics
+    item: str = ""  # what follows that word in the path, if it has a number
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +119,9 @@ def call_in(line: str) -> Call | None:
     if request := _REQUEST.search(line):
         path = _AROUND_PATH.sub("", request[1])
         status = _BARE_STATUS.search(line, request.end()) or _BARE_STATUS.search(line)
-        return Call(int(status[1]) if status else 0, path in ("", "/") or _PROBE.search(path) is not None)
+        probe = _PROBE.search(path)
+        item = path[probe.end() :] if probe and any(map(str.isdigit, path[probe.end() :])) else ""
+        return Call(int(status[1]) if status else 0, path in ("", "/") or probe is not None, item)
     if status := _STATUS.search(line):
         own_clause = re.split(r"[,;|\]]| - ", line[: status.start()][-200:])[-1]
         return Call(int(status[1]), bool(_PROBE.search(own_clause) or _PROBE_PATH.search(line)))

@@ -1,6 +1,7 @@
 """Tells a count from a clock or a gauge by how it behaves.
 
-A clock keeps time with the events' timestamps, and a gauge goes down as well as up. A count does neither.
+A clock keeps time with the events' timestamps, and a gauge goes down as well as up. A count does neither,
+whether it counts up what is done or counts down what is left.
 """
 
 from dataclasses import astuple, dataclass, field
@@ -21,6 +22,8 @@ _CREEP, _CREEP_BYTES = 0.002, 2e7
 # Numbers that go round in fewer seconds are a list, such as a monitor's of its GPUs.
 _BURST = 10
 _EVEN = 3
+# Once a number has risen, it takes this many falls in a row to show that it counts down.
+_FALLS = 8
 _CLOCK_SLACK, _CLOCK_DRIFT = 3, 0.25
 
 
@@ -33,6 +36,7 @@ class Trend:
     stride: float = 0  # by which the high last rose
     even_strides: float = 0
     balance: float = 0
+    falls: float = 0
 
     @classmethod
     def begin(cls, watched: Watched, value: float, at: float) -> "Trend":
@@ -42,10 +46,14 @@ class Trend:
         value, rise = sample.value, sample.value - self.last
         self.last = value
         if rise < 0:
+            self.falls = min(self.falls + 1, _FALLS)
+            counts_down = self._counts_down(watched, sample, -rise, at)
             self.balance = max(self.balance - (_RESTART if value == self.start else _FALL), _LEAST)
             self.start, self.started_at = value, at
-        if rise <= 0:
+            return counts_down
+        if rise == 0:
             return False
+        self.falls = -_FALLS
         self.balance = min(self.balance + 1, _MOST)
         stride = value - self.high
         if stride > 0:
@@ -59,6 +67,14 @@ class Trend:
             # Workers that print no label take turns, so their counts fall too, but the leader's goes up evenly.
             return self.balance > 0 or (self.even_strides >= _EVEN and not watched.clock_units)
         return self.balance > 0 and watched.kind is not Kind.ID and at - self.started_at > _BURST
+
+    def _counts_down(self, watched: Watched, sample: Sample, fall: float, at: float) -> bool:
+        """A backlog that only shrinks is being worked off. The seconds left until a deadline are not."""
+        if self.falls <= 0 or watched.kind is Kind.BACKLOG:
+            return self.falls > 0
+        passed = at - self.started_at
+        is_timer = bool(watched.clock_units) or abs(fall - passed) <= _CLOCK_SLACK + _CLOCK_DRIFT * passed
+        return watched.kind is Kind.COUNT and sample.precision == 1 and not is_timer
 
     def _keeps_time(self, watched: Watched, sample: Sample, at: float) -> bool:
         passed, risen = at - self.started_at, sample.value - self.start
