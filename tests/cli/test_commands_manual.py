@@ -9,6 +9,7 @@ from stallwatch_cdk.permissions import ABOUT_PHONES_THROUGH_SNS
 from stallwatch_cli.checkups import CHECKUPS
 from stallwatch_cli.main import app
 from stallwatch_sandbox import Sandbox
+from tests.cli.listed_permissions import PAGE, actions, listed
 
 DOCS = Path(__file__).parents[2] / "docs"
 COMMANDS, TROUBLE = ((DOCS / name).read_text(encoding="utf-8") for name in ("commands.md", "troubleshooting.md"))
@@ -52,19 +53,17 @@ def test_the_shown_output_is_the_real_one(world, cli):
 def test_the_examples_run_and_need_just_the_listed_permissions(world, cli):
     world.create_job("unread", tensorboard=True).scalars({"loss": 1.0})
     calls, used = world.record_calls(outside=True), {}
-    for arguments in [["explain", "unread"], ["status"], *examples(COMMANDS)]:
+    incidents = ["incidents", "--since", "30d", "--html", "incidents.html"]
+    for arguments in [["explain", "unread"], ["status"], incidents, *examples(COMMANDS)]:
         calls.clear()
         assert cli(*arguments).code == 0, arguments
-        used.setdefault(arguments[0], set()).update(call.name.replace("ListObjectsV2", "ListBucket") for call in calls)
-    finding, *rows = (
-        line.split("|")[1:3] for line in COMMANDS.split("## Permissions")[1].split("\n")[4:] if "|" in line
-    )
-    listed = {command: quoted(actions) for commands, actions in rows for command in quoted(commands)}
-    assert used == {name: each | (set() if name == "snooze" else quoted(finding[1])) for name, each in listed.items()}
+        used.setdefault(arguments[0], set()).update(actions(calls))
+    assert used.keys() == {"status", "explain", "snooze", "expect", "pause", "resume", "incidents", "doctor"}
+    assert used == {name: listed(name) for name in used}
 
 
 def test_what_sns_asks_on_the_callers_behalf_is_listed_too():
-    assert set(ABOUT_PHONES_THROUGH_SNS) <= quoted(COMMANDS.split("## Permissions")[1])
+    assert set(ABOUT_PHONES_THROUGH_SNS) <= quoted(PAGE)
 
 
 def test_the_troubleshooting_examples_run(world, cli):

@@ -19,6 +19,7 @@ from stallwatch_cli.selftest.assumptions import ASSUMPTIONS
 from stallwatch_cli.selftest.images import default_image
 from stallwatch_sandbox import Sandbox
 from stallwatch_sandbox.services.base import ACCOUNT, AwsError
+from tests.cli.listed_permissions import actions, listed
 from tests.cli.selftest_account import BUCKET, ROLE, Platform, Terminal
 from tests.faults.fleet import table_of
 
@@ -71,7 +72,7 @@ def test_all_holds_with_the_documented_permissions_and_nothing_is_left(account, 
     aws.world.run_for(3600)
     assert (len(aws.world.inbox("team@example.com")), aws.world.errors) == (2, [])
     quoted = set(re.findall(r"`([^`\n]+)`", MANUAL))
-    assert {call.name.replace("ListObjectsV2", "ListBucket") for call in calls} <= quoted
+    assert actions(calls) <= listed("selftest")
     assert {*ASSUMPTIONS, *outcome.json} - {"version"} <= quoted
 
 

@@ -12,6 +12,7 @@ import pytest
 from stallwatch import JobStopped, raise_if_stopped, watch_job
 from stallwatch.model.units import MINUTE
 from stallwatch.store.incidents import read_incidents
+from tests.cli.listed_permissions import actions, listed
 from tests.cli.selftest_account import Terminal
 from tests.faults.fleet import FIXED_DEADLINE, TUNING_JOB, hangs, kinds, resumable, table_of
 
@@ -157,14 +158,7 @@ def test_the_manuals_commands_run_and_need_just_the_listed_permissions(cli, worl
     world.create_job("resnet-50")
     calls, (block,) = world.record_calls(outside=True), blocks("restart.md", "sh")
     assert {cli(*shlex.split(line)[1:]).code for line in block.splitlines()} == {0}
-    listed = set(
-        re.findall(
-            r"`((?:sagemaker|s3):[A-Z]\w+)`",
-            (DOCS / "restart.md").read_text("utf-8").split("## By hand")[1].split("\n## ")[0],
-        )
-    )
-    used = {call.name.replace("ListObjectsV2", "ListBucket") for call in calls}
-    assert used == listed - {"sagemaker:DeleteTags"}
+    assert actions(calls) == listed("restart") - {"sagemaker:DeleteTags"}
 
 
 def test_the_manuals_python_examples_run(cli, world):
