@@ -23,7 +23,7 @@ def test_a_followed_event_file_is_read_at_every_check(aws):
     write_scalars(job, until=22 * MINUTE)
     job.every(MINUTE, lambda: job.scalars({"loss": "nan"}), start=23 * MINUTE)
     aws.run_until(40 * MINUTE)
-    assert (kinds(job), aws.calls["s3:ListObjectsV2"]) == (["diverged"], 3)
+    assert (kinds(job), aws.calls["s3:ListObjectsV2"]) == (["diverged"], 2)
 
 
 @pytest.mark.parametrize("first_goes_on_until", [25 * MINUTE, 35 * MINUTE])

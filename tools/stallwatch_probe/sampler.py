@@ -145,14 +145,18 @@ class Sampler:
         return None
 
     def _is_needed(self, ident: int, chain: list[int]) -> bool:
-        """Whether its remote calls may be the job's work. A daemon thread's are otherwise taken for a tracker's."""
+        """Whether its remote calls may be the job's work. They are otherwise taken for a tracker's."""
         thread, last = self._threads[ident], self._threads[chain[-1]]
         if is_tracker(thread.stack) or is_launcher(thread.stack):
             return False
-        if ident in chain or not thread.is_daemon or is_pool_worker(thread.stack):
+        if ident in chain or is_pool_worker(thread.stack):
             return True
-        began_after_training = self.stepped_at is not None and not thread.saw_steps
-        return began_after_training and (last.used > 0 or waits_in(last.stack, "threading.py", "queue.py"))
+        if self._waiting_since:
+            return False
+        may_be_awaited = last.used > 0 or waits_in(last.stack, "threading.py", "queue.py")
+        if thread.is_daemon:
+            return may_be_awaited and self.stepped_at is not None and not thread.saw_steps
+        return may_be_awaited or not thread.saw_steps
 
     def _count_work(self, waits: bool) -> None:
         """A wait for a collective burns CPU in the main thread and in native threads, and that is no work."""

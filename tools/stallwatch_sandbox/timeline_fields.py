@@ -28,7 +28,7 @@ _PHASES = ("Starting", "Pending", "Downloading", "Training", "Uploading", "Inter
 _STATUSES = (*_PHASES, "Stopping", *ENDINGS)
 _SERVICES = ("sagemaker", "s3", "logs", "cloudwatch", "sns", "sqs", "dynamodb", "pricing")
 _ERRORS = ("AccessDenied", "AccessDeniedException", "Throttling", "ThrottlingException", "SlowDown", "NoSuchBucket")
-_SOURCES = tuple(source.value for source in Source if source is not Source.STATUS)
+_SOURCES = tuple(source.value for source in Source if source not in (Source.STATUS, Source.PROBE))
 _HOST_METRICS = tuple(f"{part}Utilization" for part in ("CPU", "Memory", "Disk", "GPU", "GPUMemory"))
 _PROGRESS_INFO = ("CurrentStep", "CurrentEpoch", "MaxEpoch", "TotalStepCountPerEpoch")
 

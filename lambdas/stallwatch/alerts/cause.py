@@ -11,7 +11,8 @@ from stallwatch.model.phrases import host_list, sentence
 def cause_lines(diagnosis: Diagnosis, host_count: int) -> list[str]:
     cause = CAUSE_WORDS[diagnosis.cause]
     guess = f"Possible cause: {cause}. This is a guess from the hosts' metrics alone."
-    lines = [guess if diagnosis.cause_is_guess else f"Likely cause: {cause}."]
+    lines = [diagnosis.probe] if diagnosis.probe else []
+    lines += [guess if diagnosis.cause_is_guess else f"Likely cause: {cause}."]
     if diagnosis.suspects:
         several = len(diagnosis.suspects) > 1
         why = f"For each, {diagnosis.basis}" if several else f"Why: {diagnosis.basis}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from stallwatch.alerts.evidence import cost_lines, last_step, log_rules, rule_in_force, source_findings
 from stallwatch.alerts.next_steps import (
     expect_advice,
+    probe_advice,
     restart_advice,
     snooze_commands,
     snooze_in_console,
@@ -101,7 +102,12 @@ def content_of(finding: Finding, decision: Decision, hourly_price: float | None)
         log_rules=log_rules(s),
         hourly_price=hourly_price,
         cost=tuple(cost_lines(s, hourly_price, finding.time_lost, stop_at)),
-        advice=(*finding.advice, *restart_advice(kind, decision), *expect_advice(kind, decision)),
+        advice=(
+            *finding.advice,
+            *probe_advice(kind, decision),
+            *restart_advice(kind, decision),
+            *expect_advice(kind, decision),
+        ),
         snooze=snooze_commands(s) if kind is STALLED else (),
         snooze_in_console=snooze_in_console(s) if kind is STALLED else (),
         stop_command=stop_command(s.job) if left_running else None,

@@ -8,11 +8,14 @@ from stallwatch.model.phrases import span
 from stallwatch.model.units import HOUR
 from stallwatch.rules.situation import Situation
 
+_DOUBT = {Source.LOGS: "lines that may or may not be work came", Source.PROBE: "what may be work was seen"}
+
 
 def source_findings(s: Situation) -> dict[Source, str]:
     if not s.job.training:
         return {}
-    return {**{source: _source(s, source) for source in s.sources}, Source.HOSTS: s.hosts.words}
+    sources = [*s.sources, *[Source.PROBE] * (s.phase.probe is not None)]
+    return {**{source: _source(s, source) for source in sources}, Source.HOSTS: s.hosts.words}
 
 
 def last_step(s: Situation) -> str | None:
@@ -52,7 +55,7 @@ def _source(s: Situation, source: Source) -> str:
     elif not parts:
         parts.append("no progress seen" if known.read_at else "not read, as other sources show progress")
     if known.doubt_at is not None and known.doubt_at > s.phase.quiet_since:
-        what = "lines that may or may not be work came" if source is Source.LOGS else "a log or tracker file changed"
+        what = _DOUBT.get(source, "a log or tracker file changed")
         parts.append(f"{what} {_ago(s, known.doubt_at)}")
     if (known.skipped_until or 0) > s.phase.quiet_since:
         parts.append(f"too long to read in full before {s.when(known.skipped_until or 0)}")

@@ -6,15 +6,18 @@ import math
 import shlex
 
 from stallwatch.config.policy import SNOOZE_TAG
+from stallwatch.model.diagnosis import Cause
 from stallwatch.model.job import Job
 from stallwatch.model.phrases import iso, span
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.findings import STALLED, STOPPED, AlertKind
+from stallwatch.rules.hosts import Load
 from stallwatch.rules.restart_gate import futility, refusal_before_stop
 from stallwatch.rules.situation import Situation
 
 _SNOOZE = 2 * HOUR
+_TRY_THE_PROBE = "The probe would have shown whether this is a deadlock or work, and where: see `stallwatch probe`."
 SAME_HOSTS = "End the warm pool before you start a new job, or that job gets the same hosts."
 
 
@@ -71,6 +74,14 @@ def snooze_in_console(s: Situation) -> tuple[str, ...]:
         f"Key: {SNOOZE_TAG}",
         f"Value: {iso(s.now + _SNOOZE)}",
     )
+
+
+def probe_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
+    """For a stall that can't be told from work by looking at the hosts."""
+    s, cause = decision.situation, decision.diagnosis and decision.diagnosis.cause
+    unclear = s.hosts.load is not Load.IDLE and cause in (Cause.UNKNOWN, Cause.COLLECTIVE_DEADLOCK)
+    undecided = kind is STALLED and decision.stall is not None and decision.stop_plan.stop_at is None
+    return (_TRY_THE_PROBE,) if unclear and undecided and s.phase.probe is None else ()
 
 
 def restart_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:

@@ -38,6 +38,7 @@ class AlertData:
     suspects_are_guess: bool = False
     cause_line: str | None = None
     where: Frame | None = None
+    probe: str | None = None
     hosts: Sequence[HostGroup] = ()
     rule: str | None = None
     next: str

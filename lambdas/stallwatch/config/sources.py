@@ -67,6 +67,8 @@ SOURCES: Mapping[Source, SourceSpec] = {
     Source.PREFIX: SourceSpec("Tagged prefix", Api.S3, lambda _, policy: policy.prefix),
     # CloudWatch charges for each metric asked for, and keeps their history.
     Source.METRICS: SourceSpec("Job metrics", Api.JOB_METRICS, lambda job, _: bool(job.metric_names), Cadence.NEVER),
+    # Its lines come with the log, so it is never read by itself.
+    Source.PROBE: SourceSpec("Probe", Api.LOGS),
     Source.HOSTS: SourceSpec("Host metrics", Api.HOST_METRICS),
     Source.STATUS: SourceSpec("Job status", Api.DESCRIBE),
 }

@@ -50,6 +50,8 @@ class Diagnosis:
     cause_is_guess: bool = False
     suspects_are_guess: bool = False
     where: Frame | None = None
+    # What the probe shows, in a sentence or two.
+    probe: str | None = None
     # The one log line that shows it, masked, and the host whose stream holds it.
     line: str | None = None
     line_stream: str | None = None
@@ -72,6 +74,10 @@ class HostGroup:
     memory: tuple[float, float] | None = None
     # Only where it matters: a disk that is nearly full, or filling.
     disk: tuple[float, float] | None = None
+
+
+def host_names(count: int) -> list[str]:
+    return [f"algo-{number + 1}" for number in range(count)]
 
 
 def host_number(host: str) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stallwatch.model.clues import LogClues
 from stallwatch.model.codec import Stored
 from stallwatch.model.job import Job
+from stallwatch.model.probe_report import HostReport
 
 
 class Source(StrEnum):
@@ -21,6 +22,7 @@ class Source(StrEnum):
     PREFIX = "prefix"
     METRICS = "metrics"
     PROGRESS_INFO = "progress_info"
+    PROBE = "probe"
     # These two never show progress, but they too can be unreadable.
     HOSTS = "hosts"
     STATUS = "status"
@@ -109,6 +111,7 @@ class LogReading(Reading):
     too_fast: bool = False
     # CloudWatch is still searching, and is likely to end soon.
     searching: bool = False
+    probe: Sequence[HostReport] = ()
 
 
 class Sample(NamedTuple):

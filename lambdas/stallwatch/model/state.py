@@ -11,6 +11,7 @@ from stallwatch.model.codec import INLINE, STORED_AS, Stored
 from stallwatch.model.episode import Episode
 from stallwatch.model.evidence import Source
 from stallwatch.model.job import Job
+from stallwatch.model.probe_state import ProbeState
 from stallwatch.model.restart import CounterRange
 
 # The reason code of a stall under a threshold that the run has already outlasted.
@@ -80,6 +81,8 @@ class PhaseState(Stored):
     hosts: HostsState = HostsState()
     episode: Episode | None = None
     log_clues: LogClues = NO_CLUES
+    # None: no line of the probe has been seen.
+    probe: ProbeState | None = None
 
     @property
     def quiet_since(self) -> float:

@@ -17,6 +17,7 @@ from stallwatch.rules.escalation import escalate, stand_down, withdraw_for_new_p
 from stallwatch.rules.findings import RECOVERED, STALLED, Finding
 from stallwatch.rules.hosts import Activity, Load, assess, with_delay, with_stretch
 from stallwatch.rules.learning import learn
+from stallwatch.rules.probe.view import view_of, with_probe
 from stallwatch.rules.situation import Situation
 from stallwatch.rules.stop_gate import plan_stop
 
@@ -105,8 +106,10 @@ def _situation(evidence: Evidence, state: RunState, policy: Policy, now: float) 
         hosts = Activity(Load.UNKNOWN, f"unreadable ({reading.error or 'not read to its end'})")
     else:
         hosts = assess(job, evidence.hosts, known, policy.settings, now)
+    probe = view_of(state.phase.probe, job, state.phase.quiet_since, now)
+    hosts = with_probe(hosts, probe, state.phase.probe, evidence, policy.settings)
     state = replace(state, phase=replace(state.phase, hosts=with_stretch(known, hosts)))
-    return Situation(evidence=evidence, policy=policy, state=state, before=before, hosts=hosts, now=now)
+    return Situation(evidence=evidence, policy=policy, state=state, before=before, hosts=hosts, now=now, probe=probe)
 
 
 def _is_stopping(s: Situation) -> bool:

@@ -16,6 +16,7 @@ from stallwatch.model.state import TOO_SHORT, PhaseState, RunState, SourceState
 from stallwatch.model.units import MINUTE
 from stallwatch.parsers.clues.merge import merged
 from stallwatch.rules.pauses import learn_pauses
+from stallwatch.rules.probe.learning import learn_probe
 from stallwatch.rules.resuming import learn_resuming
 
 # A source that was unreadable for less was not out of service.
@@ -36,7 +37,7 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
         if state.stop_requested_at is not None and moments[-1] > state.stop_requested_at + 2 * settings.stop_timeout:
             state = replace(state, stop_requested_at=None)
     # A source that the job no longer has, and host metrics no longer needed, must not stay unreadable for ever.
-    kept = {*progress_sources(evidence.job, policy), Source.STATUS}
+    kept = {*progress_sources(evidence.job, policy), Source.STATUS, Source.PROBE}
     sources = {source: known for source, known in before.sources.items() if source in kept}
     for source, reading in evidence.readings.items():
         sources[source] = _learn_source(before.of(source), reading, phase, settings, now)
@@ -49,6 +50,7 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
         doubt_at=latest(before.doubt_at, *(known.doubt_at for known in sources.values())),
         shared_write_at=latest(before.shared_write_at, *(known.shared_write_at for known in sources.values())),
         readable_again_at=now if came_back else phase.readable_again_at,
+        probe=learn_probe(phase.probe, evidence.logs.probe, settings),
         log_clues=_with_clues(phase, evidence.logs, sources.get(Source.LOGS, SourceState()).last_progress_at),
     )
     if evidence.job.training:
@@ -121,6 +123,9 @@ def _learn_source(
 ) -> SourceState:
     whole = reading.read_through is not None and reading.error is None
     unread_since = None if whole or reading.ended_early else known.unread_since or now
+    is_first_look = known.read_at is None and now < phase.phase_since + settings.check_every
+    if is_first_look and reading.failure == ReadFailure.DENIED:
+        unread_since = phase.phase_since  # The first read of the log is put off, and would have been refused too.
     if whole and now - (reading.read_through or now) > settings.blind_after:
         unread_since = now  # The read took so long that it says nothing of the present, and the next begins at once.
     known = replace(

@@ -20,6 +20,7 @@ from stallwatch.rules.findings import Finding
 from stallwatch.rules.hosts import Activity, Load, metric_delay
 from stallwatch.rules.learning import longest_gap, new_progress, patience, witnessed_until
 from stallwatch.rules.pauses import gap_shown
+from stallwatch.rules.probe.view import NOTHING_SHOWN, ProbeView, Shows
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ class Situation:
     before: PhaseState
     hosts: Activity
     now: float
+    probe: ProbeView = NOTHING_SHOWN
     # For the stop gate: each reason for which the detectors hold the job to be stalled.
     stalls: Sequence[Finding] = ()
 
@@ -106,10 +108,16 @@ class Situation:
     @property
     def max_stall(self) -> float | None:
         """The user's limit, once the run has shown progress. It gives way to a pause that a person expects."""
-        if self.settings.max_stall is None or not self.has_progressed:
+        if self.settings.max_stall is None or not self.has_progressed or self._only_a_lost_probe_saw_progress:
             return None
         expected = self._beyond_expected and self._beyond_expected + self.settings.countdown
         return max(self.settings.max_stall, expected)
+
+    @property
+    def _only_a_lost_probe_saw_progress(self) -> bool:
+        """A probe can end while training goes on."""
+        seen_by = [source for source, known in self.phase.sources.items() if known.last_progress_at]
+        return seen_by == [Source.PROBE] and self.probe.shows is Shows.NOTHING
 
     @property
     def _beyond_expected(self) -> float:

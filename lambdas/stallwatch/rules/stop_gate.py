@@ -19,6 +19,7 @@ from stallwatch.model.units import MINUTE
 from stallwatch.rules.fatal_error import doubt_beside, hosts_are_seen, hosts_worked_at, standing_error
 from stallwatch.rules.hosts import Load, disk_rose_at
 from stallwatch.rules.learning import latest
+from stallwatch.rules.probe.view import DEADLOCK_AFTER
 from stallwatch.rules.situation import Situation
 
 # A long listing takes several checks. What it saw at its start may be this old when the job is stopped.
@@ -166,6 +167,17 @@ def _max_stall(s: Situation) -> Proof | None:
     return Proof(quiet_for=s.max_stall, doubt_at=_shared_doubt(s), heeds_pauses=True, is_limit=True)
 
 
+def _deadlock(s: Situation) -> Proof | None:
+    """The probe shows every rank in an unfinished collective, or gone, for the whole countdown."""
+    if not s.probe.proves_deadlock:
+        return None
+    since, countdown, doubt_at = s.probe.deadlocked_since, s.settings.countdown, _host_doubt(s)
+    # Work that ended as the deadlock began is no reason to hold back the warning.
+    in_doubt = (latest(s.phase.doubt_at, doubt_at) or 0) > since + MINUTE
+    quiet_for = max(countdown, DEADLOCK_AFTER) if in_doubt else DEADLOCK_AFTER
+    return Proof(quiet_for=quiet_for, doubt_at=doubt_at, not_before=since + countdown)
+
+
 def _spinning(s: Situation) -> Proof | StopPlan | None:
     """The GPUs are busy at a level that never moves, a log that used to speak is silent, and the user has opted in."""
     if not _is_automatic(s) or s.hosts.load is Load.IDLE:
@@ -188,6 +200,7 @@ def _spinning(s: Situation) -> Proof | StopPlan | None:
 
 PROOFS: tuple[Callable[[Situation], Proof | StopPlan | None], ...] = (
     _own_threshold,
+    _deadlock,
     _account_threshold,
     _idle,
     _fatal_error,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from stallwatch.aws.clients import Aws
 from stallwatch.config.policy import Policy
-from stallwatch.config.sources import SOURCES, Cadence, progress_sources
-from stallwatch.model.evidence import Evidence, Reading, Source
+from stallwatch.config.sources import SOURCES, Api, Cadence, progress_sources
+from stallwatch.model.evidence import Evidence, LogReading, Reading, Source
 from stallwatch.model.job import Job
 from stallwatch.model.state import PhaseState, RunState
 from stallwatch.model.units import MINUTE
@@ -18,10 +18,12 @@ from stallwatch.rules.learning import new_progress
 from stallwatch.rules.pauses import long_pauses
 from stallwatch.rules.same_size import needs_hosts, with_same_size_judged
 from stallwatch.signals.host_metrics import read_hosts
+from stallwatch.signals.probe_reports import probe_reading
 from stallwatch.signals.registry import reader_of
 from stallwatch.signals.source import Cursor, ReadContext, failed_reading
 
 _BASELINE = 15 * MINUTE
+_LOG_IS_EMPTY_FOR = 10
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class Gatherer:
                 except Exception as error:
                     # Whatever went wrong, the source was not read, and the other sources still can be.
                     readings[source] = failed_reading(source, error)
-                context = replace(context, quiet_since=max([context.quiet_since, *readings[source].progress]))
+                if isinstance(logs := readings[source], LogReading) and logs.probe:
+                    readings[Source.PROBE] = probe_reading(context, logs.probe)
+                shown = new_progress(readings.values(), context.quiet_since)
+                context = replace(context, quiet_since=max([context.quiet_since, *shown]))
         evidence = Evidence(job=job, readings=readings)
         moments = [phase.quiet_since, *new_progress(readings.values(), phase.quiet_since), self.now]
         if pauses := long_pauses(moments, self.policy.settings):
@@ -99,12 +104,25 @@ class Gatherer:
     def _worth_reading(self, source: Source, context: ReadContext, phase: PhaseState) -> bool:
         known, cadence = phase.of(source), SOURCES[source].cadence
         just_progressed = context.quiet_since > phase.quiet_since and not context.thorough
+        if not self.everything and self._waits_for_the_probes_sake(source, context, phase):
+            return False
         if self.everything or cadence is Cadence.EVERY_CHECK or not just_progressed or known.unread_since:
             return True
         if cadence is Cadence.NEVER:
             return False
         awaits_first_step = self.policy.threshold is not None and not phase.clock_started
         return awaits_first_step or self.now - (known.read_at or 0) >= self.policy.settings.refresh_every
+
+    def _waits_for_the_probes_sake(self, source: Source, context: ReadContext, phase: PhaseState) -> bool:
+        """The checks that look for a deadlock read only the log. The first replaces a read of an empty log."""
+        known, every = phase.of(source), self.policy.settings.check_every
+        if context.thorough or known.unread_since or phase.episode or self.policy.threshold is not None:
+            return False
+        if source is Source.LOGS:
+            return self.now < phase.phase_since + _LOG_IS_EMPTY_FOR
+        is_extra_check = phase.probe is not None or self.now < phase.phase_since + every
+        is_free = SOURCES[source].api is Api.DESCRIBE
+        return is_extra_check and not is_free and self.now < (known.read_at or 0) + every - 2 * MINUTE
 
 
 def _not_in_the_future(reading: Reading) -> Reading:

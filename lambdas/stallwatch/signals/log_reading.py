@@ -43,7 +43,7 @@ class LogEvent(NamedTuple):
 
 
 def reading_of(
-    context: ReadContext, events: Sequence[LogEvent], lines: Sequence[GradedEvent], whole: bool
+    context: ReadContext, events: Sequence[LogEvent], lines: Sequence[GradedEvent], skipped_until: float | None
 ) -> LogReading:
     graded = list(zip(events, lines, strict=True))
     progress = [(event, line) for event, line in graded if line.grade is Grade.PROGRESS]
@@ -65,7 +65,7 @@ def reading_of(
         failures=[FailureReport(stamp(event), line.failure is Failure.CRASH) for event, line in graded if line.failure],
         health=[(stamp(event), line.health) for event, line in graded if line.health],
         read_through=context.now,
-        skipped_until=None if whole else stamp(events[0]),
+        skipped_until=skipped_until,
         lines=tuple(text for text, _ in shown),
         line_rules=tuple(rule for _, rule in shown),
         signed_off=any(_SIGN_OFF.search(text) for text, _ in last[-2:]) if last else None,

@@ -13,10 +13,12 @@ from botocore.exceptions import ClientError
 from stallwatch.aws.clients import error_code
 from stallwatch.model.codec import Stored, decode, encode
 from stallwatch.model.evidence import LogReading, Reading
+from stallwatch.model.probe_report import HostReport
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.parsers.logs import Grade, GradedEvent, LogParser
 from stallwatch.signals.floods import is_too_fast, thinned
 from stallwatch.signals.log_reading import LogEvent, reading_of, with_start_of_log
+from stallwatch.signals.probe_reports import own_events_and_reports
 from stallwatch.signals.recent_events import RecentEvents
 from stallwatch.signals.source import Cursor, ReadContext
 
@@ -57,6 +59,24 @@ class _Cursor(Stored):
     recent: RecentEvents | None = None
     # A search that has found nothing new so far, and has not ended.
     search: _Search | None = None
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    parser: LogParser
+    # The job's own events. There are fewer lines if time ran out.
+    events: Sequence[LogEvent]
+    lines: Sequence[GradedEvent]
+    reports: Sequence[HostReport]
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.lines) == len(self.events)
+
+    @property
+    def shows_progress(self) -> bool:
+        stepped = any(report.stepped_ago is not None for report in self.reports)
+        return stepped or any(line.grade is Grade.PROGRESS for line in self.lines)
 
 
 def is_agent_stream(name: str) -> bool:
@@ -161,29 +181,31 @@ def read_logs(context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]
     backlog = _Backlog(context, cursor)
     backlog.fetch(1, FIRST_PAGE_EVENTS)
     events, whole = backlog.in_order(), backlog.whole
-    parser, lines = _parse(context, cursor, events)
+    parsed = _parse(context, cursor, events)
     too_fast = False
-    if not backlog.ended and not any(line.grade is Grade.PROGRESS for line in lines):
+    if not backlog.ended and not parsed.shows_progress:
         backlog.fetch(MAX_PAGES, PAGE_EVENTS)
         more = backlog.in_order()
         if too_fast := not backlog.whole and len(more) > len(events) and is_too_fast(more, context.now):
             more = thinned(more)
-        deeper, more_lines = (parser, lines) if len(more) == len(events) else _parse(context, cursor, more)
+        deeper = parsed if len(more) == len(events) else _parse(context, cursor, more)
         # If there was no time to parse it all, the first page stands and the rest is passed over.
-        if len(more_lines) == len(more):
-            events, whole, parser, lines = more, backlog.whole, deeper, more_lines
-    if len(lines) < len(events) or not (whole or events):
+        if deeper.is_complete:
+            events, whole, parsed = more, backlog.whole, deeper
+    if not parsed.is_complete or not (whole or events):
         return _unfinished(context, cursor, backlog)
     began_at = backlog.search.began_at
-    reading = replace(reading_of(context, events, lines, whole), read_through=began_at)
+    skipped_until = None if whole else min(events[0].at / 1000, context.now)
+    reading = reading_of(context, parsed.events, parsed.lines, skipped_until)
+    reading = replace(reading, read_through=began_at, probe=parsed.reports)
     if too_fast:
         reading = replace(reading, too_fast=True, skipped_until=min(events[-1].at / 1000, context.now))
     if backlog.recent.miscounted(backlog.fetched):
         reading = replace(reading, skipped_until=max(reading.skipped_until or 0, backlog.recent.known_after / 1000))
     if reading.progress and not whole and not cursor.progressed:
         # How long the log has shown progress decides what its silence proves, so the first of it is looked for.
-        head = backlog.oldest()
-        reading = with_start_of_log(context, reading, head, _parse(context, cursor, head)[1])
+        head = _parse(context, cursor, backlog.oldest())
+        reading = with_start_of_log(context, reading, head.events, head.lines)
     ingested_at = max([cursor.ingested_at, *(event.ingested_at for event in events)])
     # What was passed over must stay so, or it would be parsed after the lines that followed it.
     all_parsed = whole and len(events) == len(backlog.events)
@@ -194,7 +216,7 @@ def read_logs(context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]
         read_through=began_at,
         newest_at=max([cursor.newest_at, *(event.at for event in events)]),
         ingested_at=ingested_at,
-        parser=parser.state(),
+        parser=parsed.parser.state(),
         recent=recent,
         search=None,
     )
@@ -214,12 +236,12 @@ def _unfinished(context: ReadContext, cursor: _Cursor, backlog: _Backlog) -> tup
     return LogReading(searching=hurried), encode(replace(cursor, search=search))
 
 
-def _parse(context: ReadContext, cursor: _Cursor, events: Sequence[LogEvent]) -> tuple[LogParser, list[GradedEvent]]:
-    """Gives fewer lines than events if time runs out."""
+def _parse(context: ReadContext, cursor: _Cursor, events: Sequence[LogEvent]) -> _Parsed:
+    events, reports = own_events_and_reports(context, events)
     parser = LogParser(cursor.parser or None, context.settings.progress_patterns, context.settings.noise_patterns)
     lines: list[GradedEvent] = []
     for event in events:
         if len(lines) % 200 == 199 and context.out_of_time:
             break
         lines.append(parser.read(event.message, event.host, event.at / 1000))
-    return parser, lines
+    return _Parsed(parser, events, lines, reports)

@@ -9,6 +9,7 @@ from stallwatch.config.settings import Settings
 from stallwatch.parsers.logs import Grade, LogParser
 from stallwatch.parsers.logs.terminal import MAX_EVENT
 from stallwatch.parsers.masking import mask_secrets
+from stallwatch.parsers.probe import LineSplitter
 
 
 class Event(NamedTuple):
@@ -24,7 +25,7 @@ class Thinner:
     def __init__(self, settings: Settings, allowance: int) -> None:
         self._patterns = (settings.progress_patterns, settings.noise_patterns)
         self._parser = LogParser(None, *self._patterns)
-        self._allowance = allowance
+        self._splitter, self._allowance = LineSplitter(), allowance
         self.dropped = 0
 
     def thin(self, events: Sequence[Event]) -> list[tuple[Event, bool]]:
@@ -47,4 +48,5 @@ class Thinner:
     def _read(self, event: Event) -> tuple[Event, bool]:
         # Masked before it is cut, or half a secret could pass for plain text.
         masked = event._replace(message=mask_secrets(event.message)[-MAX_EVENT:])
-        return masked, self._parser.read(masked.message, masked.host, masked.at).grade is Grade.PROGRESS
+        own, _ = self._splitter.split(masked.message, masked.host)
+        return masked, own is not None and self._parser.read(own, masked.host, masked.at).grade is Grade.PROGRESS

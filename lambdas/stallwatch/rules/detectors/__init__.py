@@ -4,6 +4,7 @@ from stallwatch.rules.detectors import (
     bad_settings,
     ceased,
     crash_loop,
+    deadlock,
     diverged,
     fatal,
     idle,
@@ -26,6 +27,7 @@ from stallwatch.rules.detectors import (
 DETECTORS = (
     threshold.DETECTOR,
     fatal.DETECTOR,
+    deadlock.DETECTOR,
     idle.DETECTOR,
     spinning.DETECTOR,
     silence.DETECTOR,

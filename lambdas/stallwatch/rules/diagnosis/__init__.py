@@ -10,6 +10,7 @@ from stallwatch.rules.diagnosis import (
     collective_deadlock,
     crash_loop,
     disk_full,
+    from_probe,
     gpu_fault,
     network_fault,
     out_of_memory,
@@ -37,6 +38,7 @@ _IN_ORDER = (
     worker_died.from_dead_peer,
     network_fault.from_echoes,
     worker_died.from_ceased_metrics,
+    from_probe.from_stacks,
     collective_deadlock.from_echoes,
     worker_died.from_echoes,
     pipe_mode.from_no_first_step,
@@ -52,7 +54,7 @@ def diagnose(s: Situation, *, looping: bool) -> Diagnosis:
         found = crash_loop.from_last_round(stall, _first(_PLAIN_FAULTS, stall))
     else:
         found = _first(_IN_ORDER, stall) or waiting.from_no_clue(stall)
-    return replace(found, where=where_it_stands(stall, found))
+    return from_probe.with_what_it_shows(stall, replace(found, where=where_it_stands(stall, found)))
 
 
 def _first(finders: Iterable[Callable[[Stall], Diagnosis | None]], stall: Stall) -> Diagnosis | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from stallwatch.model.clues import RANK, SLOT, Clue, Directory, Framework
+from stallwatch.model.diagnosis import host_names
 from stallwatch.model.job import Job
 from stallwatch.model.stack import Stack
 
@@ -12,7 +13,7 @@ from stallwatch.model.stack import Stack
 class HostNames:
     def __init__(self, job: Job, directory: Directory) -> None:
         self._directory = directory
-        self.hosts = [f"algo-{number + 1}" for number in range(job.host_count)]
+        self.hosts = host_names(job.host_count)
         self._known = set(self.hosts)
         # Only of the types whose GPUs are counted, since one GPU is also the answer for a type that is not.
         self.gpus = job.instances[0].gpus if len(job.instances) == 1 and job.instances[0].gpus > 1 else None

@@ -1,0 +1,97 @@
+"""Folds the probe's reports into what is remembered. Reading a report twice changes nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from hashlib import blake2s
+
+from stallwatch.config.settings import Settings
+from stallwatch.model.probe_report import HostReport, Place
+from stallwatch.model.probe_state import ProbedHost, ProbeState, Work
+from stallwatch.rules.probe.work import doing
+
+# A line that was lost may have shown work, so a hole between two reports ends a stretch of stillness.
+_LONGEST_HOLE, _LONGEST_SPAN = 10, 120
+_RAREST_PLACES, _COMMONEST_PLACES = 6, 2
+# Of a larger job, the probe shows only progress and doubt.
+_MOST_RANKS = 4096
+
+
+def learn_probe(known: ProbeState | None, reports: Sequence[HostReport], settings: Settings) -> ProbeState | None:
+    if not reports:
+        return known
+    known = known or ProbeState()
+    hosts, places, work = dict(known.hosts), dict(known.places), known.last_work
+    latest: dict[str, HostReport] = {}
+    for report in reports:
+        before, words = hosts.get(report.host), doing(report, settings)
+        if words and (work is None or report.arrived_at >= work.at):
+            elsewhere = work and work.host != report.host and hosts[work.host].still_since is None
+            work = _work(report, words, work if elsewhere else None, settings)
+        is_still = not (words or report.silent or report.stepped_ago is not None)
+        if before is None or report.at > before.through:
+            hosts[report.host], latest[report.host] = _next(before, report, is_still), report
+        elif not is_still and before.still_since is not None and report.at > before.still_since:
+            hosts[report.host] = replace(before, still_since=before.through, unchanged_since=before.through)
+    for host, report in latest.items():
+        if hosts[host].still_since is not None:
+            at_places: dict[str, tuple[int, ...]] = {}
+            for place, ranks in report.places:
+                key = _key(place)
+                places[key] = place if settings.log_lines else replace(place, wait=())
+                at_places[key] = tuple(sorted({*at_places.get(key, ()), *ranks}))
+            hosts[host] = replace(hosts[host], places=at_places)
+    if sum(map(_size, hosts.values())) > _MOST_RANKS:
+        hosts = {name: ProbedHost(through=host.through) for name, host in hosts.items()}
+    return replace(known, hosts=hosts, places=_worth_keeping(places, hosts), last_work=work)
+
+
+def _work(report: HostReport, words: str, elsewhere: Work | None, settings: Settings) -> Work:
+    """Of the hosts that show work at one time, one that can name a process says the most."""
+    if elsewhere and elsewhere.worker and not report.busiest and report.at < elsewhere.at + _LONGEST_SPAN:
+        return replace(elsewhere, at=report.arrived_at)
+    worker = report.busiest if settings.log_lines or not report.busiest else replace(report.busiest, where=None)
+    return Work(at=report.arrived_at, host=report.host, doing=words, worker=worker)
+
+
+def _next(before: ProbedHost | None, report: HostReport, is_still: bool) -> ProbedHost:
+    host = ProbedHost(through=report.at, world_size=report.world_size, has_silent_rank=report.silent > 0)
+    if not is_still:
+        return host
+    still_since = unchanged_since = began = report.at - min(report.span, _LONGEST_SPAN)
+    if before and before.still_since is not None and began <= before.through + _LONGEST_HOLE:
+        still_since = before.still_since
+        if (before.ranks, before.waiting, before.gone) == (report.ranks, report.waiting, report.gone):
+            unchanged_since = before.unchanged_since
+    elif before:
+        still_since = unchanged_since = max(began, before.through)
+    return replace(
+        host,
+        still_since=still_since,
+        unchanged_since=unchanged_since,
+        ranks=report.ranks,
+        waiting=report.waiting,
+        gone=report.gone,
+        reads_gpus=bool(report.gpus),
+    )
+
+
+def _key(place: Place) -> str:
+    """Ranks at the same lines of the job's own code are in one place, whatever a library does beneath them."""
+    own = (place.call, place.ended, [(stack.runs, stack.where, stack.program) for stack in place.wait])
+    return blake2s(ascii(own).encode(), digest_size=4).hexdigest()
+
+
+def _size(host: ProbedHost) -> int:
+    return max(len({*host.ranks, *host.waiting, *host.gone}), sum(map(len, host.places.values())))
+
+
+def _worth_keeping(places: Mapping[str, Place], hosts: Mapping[str, ProbedHost]) -> dict[str, Place]:
+    counts = Counter[str]()
+    for host in hosts.values():
+        counts.update({key: len(ranks) or 1 for key, ranks in host.places.items() if key in places})
+    # A rank that is in no collective is what the others wait for.
+    rarest = sorted(counts, key=lambda key: (bool(places[key].call), counts[key]))[:_RAREST_PLACES]
+    return {key: places[key] for key in (*rarest, *dict(counts.most_common(_COMMONEST_PLACES)))}

@@ -1,0 +1,115 @@
+"""What the probe shows of the whole job. It shows stillness only while every host and every rank reports."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from stallwatch.config.settings import Settings
+from stallwatch.model.diagnosis import host_names
+from stallwatch.model.evidence import Evidence
+from stallwatch.model.job import Job
+from stallwatch.model.phrases import span
+from stallwatch.model.probe_state import ProbedHost, ProbeState
+from stallwatch.model.units import MINUTE
+from stallwatch.rules.hosts import Activity, Load
+
+# A host reports every 55 seconds.
+STALE_AFTER = 150.0
+# Two whole reports.
+DEADLOCK_AFTER = 100.0
+
+
+class Shows(StrEnum):
+    NOTHING = "nothing"
+    # A step, or doubt.
+    ACTIVITY = "activity"
+    IDLE = "idle"
+    DEADLOCK = "deadlock"
+
+
+@dataclass(frozen=True)
+class ProbeView:
+    shows: Shows = Shows.NOTHING
+    # Until when every host has reported, and since when the job has been still, and deadlocked.
+    through: float = 0
+    still_since: float = 0
+    deadlocked_since: float = 0
+    # The hosts that have stopped reporting or never did, or that have such a rank.
+    silent_hosts: tuple[str, ...] = ()
+
+    @property
+    def is_still(self) -> bool:
+        return self.shows in (Shows.IDLE, Shows.DEADLOCK)
+
+    @property
+    def proves_deadlock(self) -> bool:
+        return self.shows is Shows.DEADLOCK and self.through - self.deadlocked_since >= DEADLOCK_AFTER
+
+
+NOTHING_SHOWN = ProbeView()
+
+
+def view_of(known: ProbeState | None, job: Job, quiet_since: float, now: float) -> ProbeView:
+    if known is None:
+        return NOTHING_SHOWN
+    hosts = {name: host for name, host in known.hosts.items() if host.through >= now - STALE_AFTER}
+    silent = tuple(name for name in host_names(job.host_count) if name not in hosts or hosts[name].has_silent_rank)
+    if silent or not hosts:
+        return ProbeView(silent_hosts=silent)
+    through = min(host.through for host in hosts.values())
+    since = max(quiet_since, *(through if host.still_since is None else host.still_since for host in hosts.values()))
+    if since >= through:
+        return ProbeView(Shows.ACTIVITY, through)
+    if not _all_ranks_wait(hosts):
+        return ProbeView(Shows.IDLE, through, since)
+    return ProbeView(Shows.DEADLOCK, through, since, max(since, *(host.unchanged_since for host in hosts.values())))
+
+
+def gone_ranks(hosts: Mapping[str, ProbedHost]) -> dict[int, str]:
+    """With the host of each. After a relaunch, a rank may be on another host, or no longer wanted."""
+    living = {rank for host in hosts.values() for rank in host.ranks}
+    world_size = max((host.world_size for host in hosts.values()), default=0)
+    gone = ((rank, name) for name, host in hosts.items() for rank in host.gone)
+    return {rank: name for rank, name in gone if rank < world_size and rank not in living}
+
+
+def _all_ranks_wait(hosts: Mapping[str, ProbedHost]) -> bool:
+    with_ranks = [host for host in hosts.values() if host.ranks]
+    sizes = {host.world_size for host in with_ranks}
+    if len(sizes) != 1 or any(host.waiting != host.ranks for host in with_ranks):
+        return False
+    known = {rank for host in with_ranks for rank in host.ranks} | gone_ranks(hosts).keys()
+    return len(known) == max(known) + 1 == min(sizes) > 1
+
+
+def with_probe(
+    hosts: Activity, view: ProbeView, known: ProbeState | None, evidence: Evidence, settings: Settings
+) -> Activity:
+    """A job that the probe shows to be still is idle, however busy its waiting ranks look to CloudWatch."""
+    if known is None or not view.is_still:
+        return hosts
+    since = max(view.still_since, _unexplained_gpu_use_until(hosts, known, evidence, settings))
+    if since >= view.through or (hosts.load is Load.IDLE and hosts.since <= since):
+        return hosts
+    words = f"idle for {span(view.through - since)}: the probe finds every process asleep or waiting"
+    return Activity(Load.IDLE, words, since, view.through)
+
+
+def _unexplained_gpu_use_until(hosts: Activity, known: ProbeState, evidence: Evidence, settings: Settings) -> float:
+    """A process can sleep while its accelerator works. Where the probe can't read that, CloudWatch must."""
+    accelerated = sum(group.count for group in evidence.job.instances if group.accelerated)
+    unread = {name: host for name, host in known.hosts.items() if not host.reads_gpus}
+    if len(known.hosts) - len(unread) >= accelerated:
+        return 0
+    if hosts.load is Load.UNKNOWN or not evidence.hosts:
+        return float("inf")
+    busy = (
+        sample.at + MINUTE
+        for name, host in unread.items()
+        for sample in evidence.hosts.get(name, ())
+        if (sample.gpu or 0) >= 100 * len(host.waiting) + settings.idle_gpu
+    )
+    # Nothing is known of the time before the first sample.
+    return max(*(series[0].at for series in evidence.hosts.values() if series), *busy, 0)

@@ -1,0 +1,43 @@
+"""What one report shows: a step, something that may be work, or neither."""
+
+from __future__ import annotations
+
+from stallwatch.config.settings import Settings
+from stallwatch.model.probe_report import Gpu, HostReport
+
+# Hung processes used under 1% of a core. A tracker sends a few hundred bytes a second.
+_COMPUTING, _DATA_IN_EARNEST = 2, 10_000
+# Waiting GPUs drew up to 24% of their limit with no memory traffic. Working ones were above 47% and 13%.
+_WORKING_POWER, _WORKING_MEMORY_TRAFFIC = 40, 5
+# The probe notices a step up to this much later. An error just after it must not seem to come before it.
+_NOTICED_WITHIN = 3
+
+
+def stepped_at(report: HostReport) -> float | None:
+    if report.stepped_ago is None:
+        return None
+    return report.arrived_at - min(report.stepped_ago, report.span) - _NOTICED_WITHIN
+
+
+def doing(report: HostReport, settings: Settings) -> str | None:
+    """In words that follow "is". The most telling comes first."""
+    signs = (
+        (report.collectives > 0, "completing collectives"),
+        (report.cpu >= settings.idle_cpu, "computing"),
+        (report.network >= _DATA_IN_EARNEST, f"moving {_rate(report.network)} over the network"),
+        (report.disk >= _DATA_IN_EARNEST, "reading or writing files"),
+        (report.cpu >= _COMPUTING or report.cpu_total >= settings.idle_cpu, "computing"),
+        (any(_is_working(gpu, settings) for gpu in report.gpus), "keeping a GPU at work"),
+        (report.remote_calls > 0, "calling a remote service"),
+    )
+    return next((words for holds, words in signs if holds), None)
+
+
+def _is_working(gpu: Gpu, settings: Settings) -> bool:
+    """A small GPU draws much of its limit even at rest."""
+    strained = gpu.power >= _WORKING_POWER or gpu.memory_traffic >= _WORKING_MEMORY_TRAFFIC
+    return (gpu.use >= settings.idle_gpu and not gpu.rank_waits) or (gpu.use > 0 and strained)
+
+
+def _rate(bytes_a_second: float) -> str:
+    return f"{bytes_a_second / 1e6:,.0f} MB/s" if bytes_a_second >= 1e7 else f"{bytes_a_second / 1e3:,.0f} kB/s"

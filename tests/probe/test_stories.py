@@ -1,0 +1,276 @@
+import pytest
+
+from stallwatch_sandbox import probe_lines
+from stallwatch_sandbox.probe_lines import stack
+from tests.probe.probed_job import FETCH, ITEM, SCORE, STEP, ProbedJob
+from tests.signals.test_read_budget import READS
+from tests.signals.world import log_steps, write_scalars
+from tests.story import watchdog
+
+IDLE = {"cpu": 2, "gpu": 0}
+
+
+@pytest.fixture
+def aws():
+    with watchdog(stop=True) as aws:
+        aws.sns.subscribe("sqs", "a-queue")
+        yield aws
+
+
+def where(line):
+    return dict(zip(("file", "line", "function"), line, strict=True))
+
+
+@pytest.mark.parametrize("trains_for", [1, 3, 4, 6, 11, 12, 13, 14, 15])
+def test_a_deadlock_is_reported_within_five_minutes_and_stopped_after_the_countdown(aws, trains_for):
+    job = ProbedJob(aws)
+    last_step = trains_for * 60 // 55 * 55 / 60
+    job.run(trains_for, job.training).run(25, job.deadlocked)
+    [(at, alert)] = job.alerts()
+    assert last_step + 1.5 < at <= last_step + 5
+    assert job.stops == [pytest.approx(at + 15, abs=0.1)]
+    assert (alert["cause"], alert["suspects"], alert["where"]) == ("collective_deadlock", [], where(STEP))
+    assert alert["probe"].startswith("All 16 ranks have waited")
+
+
+def test_a_deadlock_after_long_silent_work_is_reported_as_soon_and_once(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(17, job.working(cpu=100)).run(25, job.deadlocked)
+    [(at, _)] = job.alerts()
+    assert at <= 22 + 4
+    assert job.stops == [pytest.approx(at + 15, abs=0.1)]
+
+
+def test_the_rank_that_the_others_wait_for_is_named_with_its_line(aws):
+    job = ProbedJob(aws, hosts=4)
+    job.run(11, job.training).run(36, job.stuck_loader)
+    [(at, alert)] = job.alerts()
+    assert 21 <= at <= 24
+    assert 41 <= job.stops[0] <= 44
+    assert (alert["suspects"], alert["where"]) == (["algo-2"], where(ITEM))
+    said = (
+        f"Rank 13 on algo-2 has waited {int(at) - 11} minutes at data.py:88 in __getitem__."
+        " The other 31 ranks wait for it in an all-reduce."
+    )
+    assert said in " ".join(job.job.messages[0].email.split())
+
+
+def test_a_rank_that_is_gone_while_the_others_wait_is_a_deadlock(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(22, job.first_host(lambda ranks: job.deadlocked(ranks[1:], gone=[0])))
+    [(_, alert)] = job.alerts()
+    assert (alert["cause"], alert["suspects"], len(job.stops)) == ("worker_died", ["algo-1"], 1)
+    assert alert["probe"] == "Rank 0 on algo-1 is gone. The other 15 ranks wait for it in an all-reduce."
+
+
+def test_an_ended_script_is_followed_to_the_thread_that_keeps_it_alive(aws):
+    job = ProbedJob(aws, hosts=1, instance_type="ml.m5.large")
+    ended = {"ranks": [], "ended": 1, "wait": [{"in": "main"}, {"in": "thread", "frames": [[*SCORE, 1]]}]}
+    job.run(5, lambda _: probe_lines.training()).run(15, lambda _: probe_lines.still(ended))
+    [(_, alert)] = job.alerts()
+    assert (alert["cause"], alert["where"]) == ("script_ended", where(SCORE))
+    assert alert["probe"].startswith("The script on algo-1 has ended, but a thread has waited")
+
+
+@pytest.mark.parametrize(
+    ("measured", "words"),
+    [
+        ({"cpu": 4}, "computing"),
+        ({"cpu": 1, "cpu_total": 30}, "computing"),
+        ({"collectives": 1}, "completing collectives"),
+        ({"network": 20_000}, "moving 20 kB/s over the network"),
+        ({"disk": 20_000}, "reading or writing files"),
+        ({"calls": 1}, "calling a remote service"),
+        ({"gpus": [[30, 0, 20, 0]]}, "keeping a GPU at work"),
+        ({"gpus": [[100, 0, 60, 1]]}, "keeping a GPU at work"),
+    ],
+)
+def test_any_work_holds_back_the_stop_though_every_rank_waits_and_the_hosts_look_idle(aws, measured, words):
+    job = ProbedJob(aws)
+    job.run(5, job.training).usage = IDLE
+    job.run(45, job.working(waiting=list(range(8)), **measured))
+    [(_, alert)] = job.alerts()
+    assert (job.stops, alert["cause"], alert["suspects"]) == ([], "waiting", [])
+    assert alert["probe"] == f"Rank 0 on algo-1 is {words} at eval.py:7 in score."
+
+
+def test_a_trackers_reports_are_no_work(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(22, lambda ranks: job.deadlocked(ranks, cpu=1, cpu_total=9, network=900, disk=900))
+    assert len(job.stops) == 1
+
+
+def test_work_is_not_called_a_deadlock_however_flat_the_gpus_are():
+    with watchdog(stop=True, stop_spinning=True) as aws:
+        aws.sns.subscribe("sqs", "a-queue")
+        job = ProbedJob(aws)
+        log_steps(job.job, until=15 * 60)
+        job.run(15, job.training).usage = {"cpu": 800, "gpu": 800}
+        job.run(120, job.working(cpu=100))
+        assert (job.stops, {alert["cause"] for _, alert in job.alerts()}) == ([], {"unknown"})
+
+
+def test_work_holds_back_the_jobs_own_threshold_until_it_ceases(aws):
+    job = ProbedJob(aws, tags={"threshold": "5m", "action": "stop"})
+    log_steps(job.job, until=15 * 60)
+    job.run(15, job.training).run(20, job.working(network=200_000))
+    assert job.stops == []
+    assert 39 <= job.run(25, job.stuck_loader).stops[0] <= 56
+
+
+def test_steps_that_only_the_probe_sees_are_progress(aws):
+    job = ProbedJob(aws)
+    job.usage = IDLE
+    assert job.run(100, job.training).kinds == []
+
+
+def test_a_probe_that_falls_silent_does_not_start_a_thresholds_clock(aws):
+    job = ProbedJob(aws, tags={"threshold": "5m", "action": "stop"})
+    assert job.run(20, job.training).run(40, lambda _: None).stops == []
+
+
+@pytest.mark.parametrize(("probe_lives", "stops"), [(True, 1), (False, 0)])
+def test_max_stall_trusts_steps_that_only_the_probe_saw_while_the_probe_reports(probe_lives, stops):
+    with watchdog(stop=True, max_stall="20m") as aws:
+        job = ProbedJob(aws)
+        job.run(20, job.training).run(35, job.stuck_loader if probe_lives else lambda _: None)
+        assert len(job.stops) == stops
+        assert all(at < 20 + 28 for at in job.stops)
+
+
+def test_work_holds_back_the_stop_after_a_fatal_error(aws):
+    job = ProbedJob(aws)
+    log_steps(job.job, until=15 * 60)
+    job.run(15, job.training).usage = {"cpu": 800, "gpu": 800}
+    job.job.log(
+        "[rank3]: Traceback (most recent call last):\n[rank3]: RuntimeError: CUDA error: unspecified launch failure"
+    )
+    job.run(45, job.working(network=200_000))
+    assert (job.alerts()[0][1]["reason_code"], job.stops) == ("fatal_error", [])
+    assert len(job.run(36, lambda _: None).stops) == 1
+
+
+def test_a_job_without_the_probe_takes_no_more_reads_for_being_searched_for_one(aws):
+    job = aws.create_job("job", tensorboard=True)
+    log_steps(job)
+    aws.run_until(35 * 60)
+    # One for the start of Training and one every ten minutes.
+    assert aws.calls["logs:FilterLogEvents"] == aws.calls["s3:ListObjectsV2"] == 4
+
+
+NO_PROOF = {
+    "a host does not report": lambda job: job.first_host(lambda _: None),
+    "a rank does not report": lambda job: job.first_host(lambda ranks: job.deadlocked(ranks, silent=1)),
+    "lines are garbled": lambda job: job.first_host(lambda ranks: job.deadlocked(ranks).replace("23", "22")),
+    "lines are newer": lambda job: lambda ranks: job.deadlocked(ranks).replace("probe 1]", "probe 2]"),
+    "lines leave holes": lambda job: lambda ranks: job.deadlocked(ranks, span=30),
+    "a host speaks for none of the job's": lambda job: job.first_host(lambda r: job.deadlocked(r, host="algo-2")),
+}
+
+
+@pytest.mark.parametrize("case", NO_PROOF)
+def test_without_a_whole_view_the_probe_proves_nothing(aws, case):
+    # With GPUs, CloudWatch's readings of them would be a second safeguard.
+    job = ProbedJob(aws, instance_type="ml.c5.9xlarge")
+    job.run(5, job.training).run(50, NO_PROOF[case](job))
+    assert (job.stops, [alert["reason_code"] for _, alert in job.alerts()]) == ([], ["silence"])
+
+
+def test_late_lines_say_nothing_of_the_present(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(6, lambda _: None).lag = 6 * 60
+    assert job.run(45, job.deadlocked).stops == []
+
+
+def test_a_rank_that_was_never_seen_is_not_taken_to_be_gone(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(12, job.first_host(lambda ranks: job.deadlocked(ranks[1:])))
+    assert "deadlock" not in [alert["reason_code"] for _, alert in job.alerts()]
+
+
+def test_a_stop_is_withdrawn_when_the_probe_stops_reporting(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(12, job.deadlocked).run(15, lambda _: None)
+    assert (job.stops, job.kinds) == ([], ["stalled", "stop_cancelled"])
+
+
+def test_a_relaunch_during_the_countdown_puts_the_stop_back(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(14, job.deadlocked).run(2, job.working(cpu=100)).run(30, job.deadlocked)
+    assert job.stops[0] >= 21 + 14
+
+
+def test_a_hole_in_the_reports_starts_the_countdown_again(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(10, job.deadlocked).run(2, lambda _: None).run(25, job.deadlocked)
+    assert 17 + 14 <= job.stops[0] <= 17 + 16
+
+
+def test_a_step_during_the_countdown_is_a_recovery(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(17, job.deadlocked).run(20, job.training)
+    assert (job.stops, job.kinds) == ([], ["stalled", "recovered"])
+
+
+def test_doubt_in_the_log_holds_back_the_stop_of_a_deadlock(aws):
+    job = ProbedJob(aws)
+    job.job.every(240, lambda: job.job.log(f"received {int(aws.t) * 1000} bytes"), start=5 * 60)
+    job.run(5, job.training).run(60, job.deadlocked)
+    assert (job.alerts()[0][1]["reason_code"], job.stops) == ("deadlock", [])
+
+
+def test_a_pause_that_only_the_probe_saw_to_be_idle_is_learned(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(20, job.stuck_loader).run(10, job.training).run(20, job.stuck_loader)
+    assert job.kinds == ["stalled", "recovered"]
+
+
+@pytest.mark.parametrize(("gpu", "stops"), [(700, 1), (800, 0), (None, 0)])
+def test_where_the_probe_cannot_read_the_gpus_cloudwatch_must_show_no_more_than_the_waits(aws, gpu, stops):
+    job = ProbedJob(aws, hosts=1)
+    job.run(5, job.training).usage = {"cpu": 700, "gpu": gpu}
+    assert len(job.run(40, lambda ranks: job.stuck_loader(ranks, rank=3, gpus=False)).stops) == stops
+
+
+def test_its_lines_are_neither_graded_nor_quoted(aws):
+    job = ProbedJob(aws)
+    error = ("/opt/ml/code/step 5 loss 0.1.py", 1, "RuntimeError: CUDA error: out of memory")
+    job.job.log(f"step 1 loss 0.5{job.training(range(8))}")
+    job.run(20, lambda ranks: probe_lines.still(stack(error, ranks, call="barrier"), world=16))
+    alert = job.alerts()[0][1]
+    assert (alert["log_lines"], alert["cause"], len(job.stops)) == (["step 1 loss 0.5"], "collective_deadlock", 1)
+
+
+def test_an_alert_that_could_not_decide_says_that_the_probe_could(aws):
+    without = ProbedJob(aws)
+    log_steps(without.job, until=15 * 60)
+    without.run(50, lambda _: None)
+    assert "stallwatch probe" in without.job.messages[0].email
+
+
+@pytest.mark.parametrize("hosts", [1, 128])
+def test_a_healthy_job_takes_at_most_30_reads_an_hour(aws, hosts):
+    job = ProbedJob(aws, hosts, tensorboard=True)
+    job.usage, job.job.usage = IDLE, lambda **_: None
+    write_scalars(job.job)
+    job.run(20, job.training)
+    aws.calls.clear()
+    job.run(60, job.training)
+    assert sum(number for name, number in aws.calls.items() if name.startswith(READS)) <= 30
+
+
+def test_1024_ranks_at_lines_of_their_own_take_little_state(aws):
+    job = ProbedJob(aws, hosts=128)
+    job.job.usage = lambda **_: None
+
+    def scattered(ranks):
+        waits = (stack((f"/opt/ml/code/{rank**9:x}.py", rank, "f"), [rank], call="barrier") for rank in ranks)
+        return probe_lines.still(
+            *(each if each["ranks"] != [777] else stack(FETCH, [777]) for each in waits), world=1024, gpus=True
+        )
+
+    job.run(1, job.training).run(13, scattered)
+    [(_, alert)] = job.alerts()
+    assert (alert["suspects"], alert["where"]) == (["algo-98"], where(FETCH))
+    assert "The other 1,023 ranks wait for it" in alert["probe"]
+    assert max(len(repr(item)) for item in aws.dynamodb.items.values()) < 100_000
