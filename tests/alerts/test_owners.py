@@ -72,7 +72,7 @@ def test_a_tag_that_moves_a_job_to_a_gentler_policy_is_seen_before_the_stop():
         world.at(32.5 * MINUTE, lambda: job.tag(TAGS))
         world.run_for(45 * MINUTE)
     assert (job.stops, kinds(job)) == ([], ["stalled", "stop_cancelled"])
-    assert "stop-training-job --region us-east-1 --training-job-name hung" in job.messages[-1].email
+    assert "To stop it now, open it and choose Stop" in job.messages[-1].email
     assert "will not be stopped. No progress for 3" in job.messages[-1].sms
 
 

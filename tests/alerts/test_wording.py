@@ -6,6 +6,7 @@ import pytest
 
 from stallwatch.alerts import formats
 from stallwatch.alerts.content import content_of
+from stallwatch.alerts.email_body import email
 from stallwatch.config.policy import policy_for
 from stallwatch.config.settings import Settings
 from stallwatch.model.evidence import Evidence
@@ -44,8 +45,8 @@ def test_the_subject_and_the_text_fit_with_the_longest_name(kind):
         decide(Evidence(job=job), RunState(), policy_for(job, Settings()), 170_000),
         1234.5,
     )
-    if "will not be stopped" in formats.email(report):
-        assert f"stop-training-job --region us-east-1 --training-job-name {LONGEST_NAME}" in formats.email(report)
+    if "will not be stopped" in email(report):
+        assert f"open it and choose Stop: {report.links['job']}" in email(report)
     assert re.fullmatch(r"[ -~]{1,99}", formats.subject(report))
     assert re.fullmatch(r"[A-Za-z0-9 .,:'$/+-]{1,148}", formats.sms(report))
     assert LONGEST_NAME in formats.sms(report)
@@ -56,23 +57,15 @@ def test_a_text_gives_the_deadline_even_with_the_longest_name():
     assert message.sms.endswith("has stalled. Stop due Mar 02 09:52 UTC. No progress for 12 min. $63/h.")
 
 
-def test_a_stalled_email_settles_the_matter():
+def test_the_json_has_the_evidence_that_the_email_leaves_out():
     with watchdog(stop=True) as aws:
         story = Story(aws, hosts=2, CheckpointConfig={"S3Uri": "s3://training/job/checkpoints"}).train(15)
         aws.s3.put("s3://training/job/checkpoints/last.pt", b"weights")
         story.train(5).run(15, "idle")
-    for words in (
-        "will be stopped at 2026-03-02 09:52 UTC, in 20 min",
-        "Logs: step 20, 12 min ago (2026-03-02 09:20 UTC)",
-        "Checkpoints: newest written 17 min ago",
-        "Host metrics: idle for 10 min (GPU 0%",
-        "| step 20 loss",
-        "2 x ml.p5.48xlarge, $126.59 an hour",
-        "Since the last progress: $25.32 for 0.4 instance-hours",
-        "stallwatch snooze job 2h",
-        "sagemaker/home?region=us-east-1#/jobs/job",
-    ):
-        assert words in story.email("stalled")
+    (data,) = story.data
+    assert data["evidence"]["logs"] == "step 20, 12 min ago (2026-03-02 09:20 UTC)"
+    assert data["evidence"]["checkpoints"].startswith("newest written 17 min ago")
+    assert len(data["log_lines"]) == 5
 
 
 def test_an_email_says_whose_job_it_is_and_the_consoles_snooze_works():
@@ -81,9 +74,9 @@ def test_an_email_says_whose_job_it_is_and_the_consoles_snooze_works():
         story = Story(aws, TuningJobArn="arn:aws:sagemaker:us-east-1:123456789012:hyper-parameter-tuning-job/sweep")
         story.job.tag({"owner": "user-a", "sagemaker:pipeline-execution-arn": pipeline})
         [message] = story.train(20).run(15, "idle").job.messages
-        story.job.tag(dict(re.findall(r"Key: (.*)\n  Value: (.*)", message.email)))
+        story.job.tag(dict(re.findall(r"Key: (.*)\nValue: (.*)", message.email)))
         assert story.run(25, "idle").stops == []
-    assert "123456789012\nRegion: us-east-1\nOwner: user-a\nTuning job: sweep\nPipeline: nightly" in message.email
+    assert "123456789012, region us-east-1, owner user-a, tuning job sweep, pipeline nightly." in message.email
     assert "will be stopped at 2026-03-02 13:52 UTC+04" in message.email
     assert "Stop due Mar 02 13:52 UTC+04." in message.sms
     assert not re.search(r"\d UTC(?!\+04)", "".join(each.email for each in story.job.messages))
@@ -187,8 +180,11 @@ def groups(*kinds):
         ({"EnableManagedSpotTraining": True}, "spot job"),
         (resources(KeepAlivePeriodInSeconds=600), "warm pool is billed after a stop"),
         (resources(TrainingPlanArn="arn:aws:sagemaker:us-east-1:123456789012:training-plan/plan"), "prepaid"),
-        (groups("ml.g5.2xlarge", "ml.m5.large"), "2 x ml.g5.2xlarge and 2 x ml.m5.large, $3.26 an hour"),
-        (groups("ml.g5.2xlarge", "ml.c5.xlarge"), "Since the last progress: 0.8 instance-hours"),
+        (groups("ml.g5.2xlarge", "ml.m5.large"), "It costs $3.26 an hour"),
+        (
+            groups("ml.g5.2xlarge", "ml.c5.xlarge"),
+            "2 x ml.g5.2xlarge and 2 x ml.c5.xlarge: 0.8 instance-hours lost so far",
+        ),
     ],
 )
 def test_money_is_given_for_what_it_is(job, words):

@@ -55,17 +55,11 @@ def said(*lines, **job):
 def test_the_alert_leads_with_the_cause_the_suspect_and_the_line():
     frames = [(6, 10, f"frame #{n}: c10d::watchdog{'x' * n}()") for n in range(20)]
     message = alert([(5, 10, ECC), *frames], hosts=12, odd={10: IDLE})
-    lead = message.email.split("\n\n")[1].splitlines()
-    assert lead == [
-        "Likely cause: a GPU fault.",
-        "Suspect: algo-10. Why: the error is its own.",
-        f"In algo-10's log: {ECC}",
-    ]
-    table = " ".join(message.email.split("Each host:")[1].split("\n\n")[0].split())
-    assert table == (
-        "algo-10 (suspect): idle; GPU 0%, CPU 1%, memory 30%"
-        " algo-1 to algo-9, algo-11, algo-12: GPUs spinning; GPU 800%, CPU 800%, memory 30%"
-    )
+    lines = message.email.splitlines()
+    assert lines[3] == "Likely cause: a GPU fault. Suspect: algo-10. Why: the error is its own."
+    assert f"In algo-10's log: {ECC}" in lines
+    groups = [(len(group["hosts"]), group["doing"], group["suspect"], group["gpu"]) for group in message.data["hosts"]]
+    assert groups == [(1, "idle", True, [0, 0]), (11, "GPUs spinning", False, [800, 800])]
     assert message.data["links"]["suspect"].endswith("job$252Falgo-10-")
     assert "GPU fault on algo-10." in message.sms
     assert "branch" not in message.email

@@ -146,7 +146,7 @@ def test_the_email_says_it_and_a_name_stays_text():
     odd = (f"/opt/ml/code/{'a' * 900}/`x`\x07.py", 7, "<b>")
     alert = played(timed([10, *uncaught(OOM, odd)]), 15).first
     assert len(alert.where["file"]) == 200
-    assert "/`x`.py, line 7, in <b>\n" in alert.message.email
+    assert "/`x`.py, line 7, in <b>.\n" in alert.message.email
 
 
 def test_without_log_lines_no_name_is_kept():

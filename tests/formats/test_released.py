@@ -61,7 +61,7 @@ def test_a_watchdog_carries_on_from_rows_of_format_1():
         aws.run_for(15 * 60)
     assert [(message.job, message.kind) for message in aws.messages] == [("unsent", "stopped"), ("sample", "stopped")]
     assert job.stops == [8 * 60]
-    assert "Logs: step 20" in job.messages[0].email
+    assert "last progress was step 20" in job.messages[0].email
 
 
 def test_incidents_of_format_1_are_found_and_lose_nothing():

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stallwatch.alerts.cause import cause_lines
-from stallwatch.alerts.evidence import cost_lines, log_rules, rule_in_force, source_findings
+from stallwatch.alerts.cost import cost_lines
+from stallwatch.alerts.evidence import log_rules, rule_in_force, source_findings
 from stallwatch.alerts.next_steps import SAME_HOSTS, restart_advice, what_next
 from stallwatch.client.status import status_of
 from stallwatch.client.stored import blindness, last_decision, late_by
@@ -17,6 +18,7 @@ from stallwatch.model.diagnosis import HostGroup
 from stallwatch.model.evidence import ReadFailure, Source
 from stallwatch.model.frame import Frame
 from stallwatch.model.phrases import iso, sentence, span, when
+from stallwatch.model.stop_plan import Refusal
 from stallwatch.rules.decision import Verdict
 from stallwatch.rules.detectors import unreadable
 from stallwatch.rules.detectors.bad_settings import BAD_SETTINGS
@@ -180,7 +182,8 @@ def _next(snapshot: Snapshot) -> str:
         case Verdict.STOPPING:
             return what_next(STOPPED, decision)
         case Verdict.STALLED:
-            return what_next(STALLED, decision)
+            opt_in = decision.stop_plan.refusal is Refusal.STOP_SPINNING_OFF
+            return what_next(STALLED, decision) + " The stop_spinning setting would allow the stop." * opt_in
         case Verdict.BLIND:
             return what_next(BLIND, decision)
         case Verdict.WAITING:

@@ -9,21 +9,29 @@ from stallwatch.model.phrases import host_list, sentence
 
 
 def cause_lines(diagnosis: Diagnosis, host_count: int) -> list[str]:
-    cause = CAUSE_WORDS[diagnosis.cause]
-    guess = f"Possible cause: {cause}. This is a guess from the hosts' metrics alone."
     lines = [diagnosis.probe] if diagnosis.probe else []
-    lines += [guess if diagnosis.cause_is_guess else f"Likely cause: {cause}."]
+    lines += [_cause(diagnosis)]
     if diagnosis.suspects:
-        several = len(diagnosis.suspects) > 1
-        why = f"For each, {diagnosis.basis}" if several else f"Why: {diagnosis.basis}"
-        lines.append(f"{_suspect(diagnosis)}{'s' * several}: {host_list(diagnosis.suspects, most=64)}. {why}.")
+        lines.append(_suspects(diagnosis, with_reason=True))
     elif host_count > 1 and diagnosis.cause is not Cause.SCRIPT_ENDED:
         lines.append("Suspect: none. The evidence singles out no host.")
     if diagnosis.where:
         lines.append(f"Where: {diagnosis.where}")
     if diagnosis.line:
-        lines.append(f"In {diagnosis.line_stream}'s log: {diagnosis.line}" if diagnosis.line_stream else diagnosis.line)
+        lines.append(quoted_cause(diagnosis))
     return lines
+
+
+def cause_in_a_line(diagnosis: Diagnosis) -> str:
+    """For an email. It is empty where nothing is known."""
+    parts = [] if diagnosis.cause is Cause.UNKNOWN else [_cause(diagnosis)]
+    if diagnosis.suspects:
+        parts.append(_suspects(diagnosis, with_reason=not diagnosis.probe))
+    return " ".join(parts)
+
+
+def quoted_cause(diagnosis: Diagnosis) -> str:
+    return f"In {diagnosis.line_stream}'s log: {diagnosis.line}" if diagnosis.line_stream else diagnosis.line or ""
 
 
 def cause_in_brief(diagnosis: Diagnosis) -> list[str]:
@@ -36,6 +44,18 @@ def cause_in_brief(diagnosis: Diagnosis) -> list[str]:
     words = f"possibly {words}" if diagnosis.cause_is_guess else words.removeprefix("a ")
     on = ", possibly on" if diagnosis.suspects_are_guess and not diagnosis.cause_is_guess else " on"
     return [*([sentence(f"{words}{on} {hosts}")] if hosts else []), sentence(words)]
+
+
+def _cause(diagnosis: Diagnosis) -> str:
+    cause = CAUSE_WORDS[diagnosis.cause]
+    guess = f"Possible cause: {cause}. This is a guess from the hosts' metrics alone."
+    return guess if diagnosis.cause_is_guess else f"Likely cause: {cause}."
+
+
+def _suspects(diagnosis: Diagnosis, *, with_reason: bool) -> str:
+    several = len(diagnosis.suspects) > 1
+    why = f" For each, {diagnosis.basis}." if several else f" Why: {diagnosis.basis}."
+    return f"{_suspect(diagnosis)}{'s' * several}: {host_list(diagnosis.suspects, most=64)}.{why * with_reason}"
 
 
 def _suspect(diagnosis: Diagnosis) -> str:

@@ -14,6 +14,7 @@ def compose(finding: Finding, decision: Decision, hourly_price: float | None) ->
     # Imported here, as most checks have nothing to say.
     from stallwatch.alerts import formats
     from stallwatch.alerts.content import content_of
+    from stallwatch.alerts.email_body import email
 
     s, episode = decision.situation, decision.state.phase.episode
     content = printable(content_of(finding, decision, hourly_price))
@@ -25,7 +26,7 @@ def compose(finding: Finding, decision: Decision, hourly_price: float | None) ->
         id=alert_id,
         kind=finding.kind.name,
         subject=formats.subject(content),
-        email=formats.email(content),
+        email=email(content),
         sms=formats.sms(content),
         data=formats.data(content, alert_id),
         chat=formats.chat(content),

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from stallwatch.alerts.evidence import cost_lines, last_step, log_rules, rule_in_force, source_findings
+from stallwatch.alerts.cost import cost_in_a_line
+from stallwatch.alerts.evidence import last_step, log_rules, rule_in_force, source_findings
 from stallwatch.alerts.next_steps import (
     expect_advice,
     probe_advice,
     restart_advice,
-    snooze_commands,
+    snooze_command,
     snooze_in_console,
     tells_of_stop,
     what_next,
@@ -57,11 +58,15 @@ class AlertContent:
     log_lines: tuple[str, ...]
     log_rules: tuple[str, ...]
     hourly_price: float | None
-    cost: tuple[str, ...]
+    cost: str
     advice: tuple[str, ...]
-    snooze: tuple[str, ...]
-    snooze_in_console: tuple[str, ...]
-    stop_command: str | None
+    # How to restart it, or say that its pause is normal.
+    offers: tuple[str, ...]
+    # Those, and how to hold its stop back, for an email.
+    actions: tuple[str, ...]
+    # For chat, where a command can be run.
+    commands: tuple[str, ...]
+    can_be_stopped: bool
     links: Mapping[str, str]
 
 
@@ -71,8 +76,8 @@ def content_of(finding: Finding, decision: Decision, hourly_price: float | None)
     quiet_for = (kind is STALLED and finding.time_lost) or s.quiet_for
     stops = tells_of_stop(kind, decision)
     no_restart = refusal_before_stop(decision) if stops else None
-    # The advice of stop_failed has the command already.
-    left_running = stop_at is None and kind not in (STOPPED, STOP_FAILED, RECOVERED) and s.job.status == "InProgress"
+    running = kind not in (STOPPED, RECOVERED) and s.job.status == "InProgress"
+    offers = (*restart_advice(kind, decision), *expect_advice(kind, decision))
     diagnosis = decision.diagnosis if kind in (STALLED, STOPPED, STOP_FAILED) else None
     content = AlertContent(
         kind=kind,
@@ -101,16 +106,12 @@ def content_of(finding: Finding, decision: Decision, hourly_price: float | None)
         log_lines=s.phase.of(Source.LOGS).lines if s.settings.log_lines else (),
         log_rules=log_rules(s),
         hourly_price=hourly_price,
-        cost=tuple(cost_lines(s, hourly_price, finding.time_lost, stop_at)),
-        advice=(
-            *finding.advice,
-            *probe_advice(kind, decision),
-            *restart_advice(kind, decision),
-            *expect_advice(kind, decision),
-        ),
-        snooze=snooze_commands(s) if kind is STALLED else (),
-        snooze_in_console=snooze_in_console(s) if kind is STALLED else (),
-        stop_command=stop_command(s.job) if left_running else None,
+        cost=cost_in_a_line(s, hourly_price, finding, stop_at),
+        advice=(*finding.advice, *probe_advice(kind, decision)),
+        offers=offers,
+        actions=(*(snooze_in_console(s) if stop_at else ()), *offers),
+        commands=(snooze_command(s.job),) if stop_at else (stop_command(s.job),) if running else (),
+        can_be_stopped=running,
         links=console_links(replace(s.job, name=finding.restarted_as or s.job.name), diagnosis),
     )
     return _about_many(content) if content.about_many else content
@@ -130,8 +131,8 @@ def _about_many(content: AlertContent) -> AlertContent:
         log_lines=(),
         log_rules=(),
         hourly_price=None,
-        cost=(),
-        stop_command=None,
+        cost="",
+        commands=(),
         links={"jobs": content.links["job"].removesuffix(f"/{content.job.name}")},
     )
 

@@ -1,11 +1,9 @@
-"""The evidence in words: each source, the hosts, and the money."""
+"""The evidence in words: each source, the hosts, and the rule."""
 
 from __future__ import annotations
 
 from stallwatch.model.evidence import Source
-from stallwatch.model.money import money
 from stallwatch.model.phrases import span
-from stallwatch.model.units import HOUR
 from stallwatch.rules.situation import Situation
 
 _DOUBT = {Source.LOGS: "lines that may or may not be work came", Source.PROBE: "what may be work was seen"}
@@ -64,29 +62,3 @@ def _source(s: Situation, source: Source) -> str:
 
 def _ago(s: Situation, moment: float) -> str:
     return f"{span(s.now - moment)} ago ({s.when(moment)})"
-
-
-def cost_lines(
-    s: Situation, hourly_price: float | None, time_lost: float | None = None, stop_at: float | None = None
-) -> list[str]:
-    job = s.job
-    if not job.instances or job.ended:
-        return []
-    lines = [" and ".join(f"{group.count} x {group.type}" for group in job.instances)]
-    if hourly_price is not None:
-        lines[0] += f", {money(hourly_price, job.region)} an hour at on-demand prices"
-    if job.training:
-        hours = (time_lost or s.quiet_for) / HOUR
-        cost = "" if hourly_price is None else f"{money(hourly_price * hours, job.region)} for "
-        since = "Since the last progress" if s.has_progressed else "Since training began"
-        lines.append(f"{'Lost so far' if time_lost else since}: {cost}{job.host_count * hours:,.1f} instance-hours")
-    if stop_at and hourly_price is not None:
-        by_then = money(hourly_price * (max(stop_at, s.now) - s.phase.quiet_since) / HOUR, job.region)
-        lines.append(f"By the time of the stop: {by_then}")
-    if job.spot:
-        lines.append("This is a spot job, so its bill is lower than on-demand prices suggest.")
-    if job.training_plan:
-        lines.append("A training plan is prepaid, so a stop frees its capacity and saves no money.")
-    if job.warm_pool:
-        lines.append("The job's warm pool is billed after a stop too, until its keep-alive period ends.")
-    return lines

@@ -1,16 +1,14 @@
-"""Lays an alert out as an email, a text, versioned JSON, and an Amazon Q Developer custom notification."""
+"""Lays an alert out as a text, versioned JSON, and an Amazon Q Developer custom notification."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from stallwatch.alerts.cause import cause_in_brief, cause_lines, host_table
+from stallwatch.alerts.cause import cause_in_brief
 from stallwatch.alerts.content import AlertContent
+from stallwatch.alerts.email_body import quoted_lines, what_happened, whereabouts
 from stallwatch.alerts.schema import AlertData, chat_notification
 from stallwatch.config.deployment import DISPLAY_NAME
-from stallwatch.config.sources import SOURCES
 from stallwatch.model.money import in_dollars, money
-from stallwatch.model.phrases import iso, sentence, span, when
+from stallwatch.model.phrases import iso, span, when
 from stallwatch.model.units import HOUR
 from stallwatch.rules.escalation import STOP_CANCELLED
 from stallwatch.rules.findings import RECOVERED, STALLED, STOP_FAILED, STOPPED
@@ -18,32 +16,11 @@ from stallwatch.rules.findings import RECOVERED, STALLED, STOP_FAILED, STOPPED
 # SNS puts the topic's display name before a text, and that counts towards the 160 characters of one part.
 SMS_LENGTH = 160 - len(f"{DISPLAY_NAME}> ")
 _CHAT_LENGTH = 7000
-_LINK_NAMES = {"suspect": "The suspect's log", "cause_line": "The log with that line"}
 
 
 def subject(content: AlertContent) -> str:
     who = f"{len(content.jobs)} jobs" if content.about_many else content.job.name
     return f"Stallwatch: {who} {content.kind.headline}"
-
-
-def email(content: AlertContent) -> str:
-    who = f"{len(content.jobs)} training jobs" if content.about_many else f"Training job {content.job.name}"
-    sections = [
-        f"{who} {content.kind.headline}.\n{sentence(content.reason)}",
-        _cause(content),
-        "\n".join(_whereabouts(content)),
-        _section("What happens next", [content.next]),
-        _section("To stop it yourself, run", filter(None, [content.stop_command])),
-        _section("To hold off for two hours, run either", content.snooze),
-        _section("Or from a phone, in the AWS console", content.snooze_in_console),
-        *_details(content),
-        _section("What to do", content.advice),
-        _section(
-            "In the console", [f"{_LINK_NAMES.get(name, name.title())}: {link}" for name, link in content.links.items()]
-        ),
-        f"Checked at {when(content.at, content.timezone)}.{'' if content.about_many else f' Rule: {content.rule}.'}",
-    ]
-    return "\n\n".join(filter(None, sections))
 
 
 def sms(content: AlertContent) -> str:
@@ -100,55 +77,23 @@ def data(content: AlertContent, alert_id: str) -> str:
         usd_per_hour=price,
         usd_since_progress=None if price is None or hours is None else round(price * hours, 2),
         instance_hours_since_progress=None if hours is None else round(hours * content.job.host_count, 2),
-        advice=content.advice,
+        advice=(*content.advice, *content.offers),
         links=content.links,
     ).as_json()
 
 
 def chat(content: AlertContent) -> str:
     # All that a job can influence goes inside one code block, which it has no way to close.
-    parts = [sentence(content.reason), _cause(content), "\n".join(_whereabouts(content))]
-    parts += [*_details(content), *content.advice]
-    quoted = "\n\n".join(filter(None, parts))
-    commands = filter(None, [content.stop_command, *content.snooze[:1]])
+    parts = (what_happened(content), content.advice, quoted_lines(content), [whereabouts(content)])
+    quoted = "\n\n".join("\n".join(lines) for lines in parts if lines)
     inert = quoted.translate({ord("`"): "'", ord("<"): "\u2039", ord(">"): "\u203a", ord("@"): "@\u200b"})
     return chat_notification(
         title=subject(content),
         description=f"{content.next}\n```\n{inert[:_CHAT_LENGTH]}\n```",
         kind=content.kind.name,
         thread=f"{content.job.name}-{int(content.job.created_at)}",
-        next_steps=[*(f"`{command}`" for command in commands), *content.links.values()],
+        next_steps=[*(f"`{command}`" for command in content.commands), *content.links.values()],
     )
-
-
-def _cause(content: AlertContent) -> str:
-    return "\n".join(cause_lines(content.diagnosis, content.job.host_count)) if content.diagnosis else ""
-
-
-def _whereabouts(content: AlertContent) -> list[str]:
-    facts = {
-        "Account": content.job.account,
-        "Region": content.job.region,
-        "Owner": None if content.about_many else content.owner or "not known",
-        "Policy": content.policy,
-        "Tuning job": content.job.tuning_job,
-        "Pipeline": content.job.pipeline,
-    }
-    return [f"{name}: {value}" for name, value in facts.items() if value]
-
-
-def _details(content: AlertContent) -> list[str]:
-    return [
-        _section("Evidence", [f"{SOURCES[source].label}: {words}" for source, words in content.evidence.items()]),
-        _section("Each host", host_table(content.hosts)),
-        _section("Last log lines", [f"| {line}" for line in content.log_lines]),
-        _section("Cost", content.cost),
-    ]
-
-
-def _section(title: str, lines: Iterable[str]) -> str:
-    body = "".join(f"\n  {line}" for line in lines)
-    return f"{title}:{body}" if body else ""
 
 
 def _sms_opening(content: AlertContent) -> str:

@@ -17,6 +17,7 @@ from stallwatch.rules.restart_gate import futility, refusal_before_stop
 from stallwatch.rules.situation import Situation
 
 _SNOOZE = 2 * HOUR
+_PAUSES = ("idle", "spinning", "silence", "output_ceased", "max_stall")
 _TRY_THE_PROBE = "The probe would have shown whether this is a deadlock or work, and where: see `stallwatch probe`."
 SAME_HOSTS = "End the warm pool before you start a new job, or that job gets the same hosts."
 
@@ -53,24 +54,20 @@ def _about_stop(kind: AlertKind, decision: Decision) -> str:
     if plan.limit:
         deadline += f" That is the limit of {span(plan.limit)} on a stall."
     if plan.doubt_at is not None:
-        deadline += " Output that might be progress has put that back, and more of it will put it back again."
+        deadline += " More output that might be progress would put that back again."
     if s.unread:
         deadline += " Every source must be readable by then."
     return deadline
 
 
-def snooze_commands(s: Situation) -> tuple[str, str]:
-    tag = f"Key={SNOOZE_TAG},Value={iso(s.now + _SNOOZE)}"
-    return (
-        f"stallwatch snooze {shlex.quote(s.job.name)} 2h --region {s.job.region}",
-        f"aws sagemaker add-tags --region {s.job.region} --resource-arn {shlex.quote(s.job.arn)} --tags {tag}",
-    )
+def snooze_command(job: Job) -> str:
+    return f"stallwatch snooze {shlex.quote(job.name)} 2h --region {job.region}"
 
 
 def snooze_in_console(s: Situation) -> tuple[str, ...]:
     """The key and the value each end a line, where a phone can copy them."""
     return (
-        f"Open the Job link below, find Tags, choose Edit, and add this tag. It holds until {s.when(s.now + _SNOOZE)}.",
+        f"To hold the stop back until {s.when(s.now + _SNOOZE)}, add this tag on that page:",
         f"Key: {SNOOZE_TAG}",
         f"Value: {iso(s.now + _SNOOZE)}",
     )
@@ -87,7 +84,7 @@ def probe_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
 def restart_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
     """Nothing where Stallwatch will restart the job, since a second new job would write to the same checkpoints."""
     job, new_hosts = decision.situation.job, decision.diagnosis is not None and decision.diagnosis.needs_new_hosts
-    if not (kind is STOPPED or (kind is STALLED and new_hosts)):
+    if kind not in (STOPPED, STALLED):
         return ()
     if tells_of_stop(kind, decision) and refusal_before_stop(decision) is None:
         return ()
@@ -104,11 +101,14 @@ def expect_command(job_name: str, pause: float) -> str:
 
 
 def expect_advice(kind: AlertKind, decision: Decision) -> tuple[str, ...]:
-    s = decision.situation
-    if kind is not STOPPED or not decision.stop_plan.heeds_pauses:
+    s, plan = decision.situation, decision.stop_plan
+    # Whatever else a proof rests on, such as an error or the job's own threshold, a longer pause would not change it.
+    is_pause = decision.stall is not None and decision.stall.code in _PAUSES
+    if kind not in (STALLED, STOPPED) or not (plan.heeds_pauses or (is_pause and plan.stop_at is None)):
         return ()
-    command = f"{expect_command(s.job.name, s.quiet_for)} --region {s.job.region}"
-    return (f"If such a pause is normal, say so for the next runs: {command}",)
+    # The pause has not ended yet, so it is at least this long.
+    command = f"{expect_command(s.job.name, 2 * s.quiet_for)} --region {s.job.region}"
+    return (f"If such a pause is normal for this job, say so: {command}",)
 
 
 def restart_command(job: Job, *, new_hosts: bool) -> str:

@@ -111,6 +111,8 @@ class RunState(Stored):
     # The findings that still hold and have had their one alert.
     told: tuple[str, ...] = ()
     owes_recovery: bool = False
+    # When the stall began for which that is owed.
+    stalled_since: float | None = None
     stop_requested_at: float | None = None
     # When the newest checkpoint of this run's time was written.
     checkpoint_at: float | None = None

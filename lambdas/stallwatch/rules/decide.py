@@ -146,7 +146,7 @@ def _why_not_stalled(s: Situation) -> str:
     if s.threshold is not None:
         return f"last progress {span(s.quiet_for)} ago, within the threshold of {span(s.threshold)}"
     if s.has_progressed:
-        return f"last progress {span(s.quiet_for)} ago, within a patience of {span(s.patience)}"
+        return f"last progress {span(s.quiet_for)} ago, and it may pause for {span(s.patience)}"
     return s.quiet_words
 
 
@@ -189,10 +189,17 @@ def _catch_up_at(s: Situation) -> float | None:
 
 
 def _with_recovery(decision: Decision) -> Decision:
-    s = decision.situation
+    s, state = decision.situation, decision.state
+    since = state.stalled_since if s.state.owes_recovery else None
+    if decision.verdict is Verdict.STALLED:
+        lost = next((each.time_lost for each in decision.notices if each.kind is STALLED), None) or s.quiet_for
+        return replace(decision, state=replace(state, stalled_since=since or s.now - lost))
     # Progress that came to light late is no recovery if the job has stalled again since.
-    if not s.state.owes_recovery or not s.new_progress or s.stalls or decision.verdict is Verdict.STALLED:
+    if not s.state.owes_recovery or not s.new_progress or s.stalls:
         return decision
-    reason = f"progress is back; the latest was {span(s.quiet_for)} ago"
-    recovery = Finding(RECOVERED, "recovered", reason, resumed_at=s.new_progress[0])
-    return replace(decision, alerts=(recovery, *decision.alerts), state=replace(decision.state, owes_recovery=False))
+    resumed_at = s.new_progress[0]
+    lasted = max(0, resumed_at - (since or s.before.quiet_since))
+    reason = f"progress is back, after a stall of {span(lasted)}"
+    recovery = Finding(RECOVERED, "recovered", reason, time_lost=lasted, resumed_at=resumed_at)
+    state = replace(state, owes_recovery=False, stalled_since=None)
+    return replace(decision, alerts=(recovery, *decision.alerts), state=state)

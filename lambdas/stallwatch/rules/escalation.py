@@ -23,7 +23,7 @@ def escalate(s: Situation, stall: Finding, diagnosis: Diagnosis, deadlines: Sequ
     plan, episode = plan_stop(s), s.phase.episode or Episode(began_at=s.now)
     may_pass = ClearedBy.PASSING in stall.cleared_by
     episode = replace(episode, code=stall.code, onset=episode.onset or s.onset, may_pass=may_pass)
-    if plan.imposed or plan.brought_forward:
+    if plan.brought_forward:
         episode = episode.warning_voided()
     stop = may_stop(s, plan)
     # A warning is not sent while SNS can't say whether anyone would get it.

@@ -60,7 +60,7 @@ class Finding:
     cleared_by: ClearedBy = ClearedBy.PASSING
     # What happens next, where that is not as for its kind.
     next: str = ""
-    # For a job that is not quiet: how many seconds of its running have been wasted.
+    # For a job that is not quiet, or no longer is: how many seconds of its running have been wasted.
     time_lost: float | None = None
     # The job that now goes on with its work.
     restarted_as: str | None = None

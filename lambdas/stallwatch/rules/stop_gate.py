@@ -186,10 +186,10 @@ def _spinning(s: Situation) -> Proof | StopPlan | None:
         return _without_metrics(s) or refuse(Refusal.BUSY, "its hosts are not idle, so it may be working in silence")
     # An early alert may come before the hosts have settled. They have until the run's patience is over.
     if s.hosts.since > max(s.phase.episode.began_at if s.phase.episode else s.now, s.phase.quiet_since + s.patience):
-        why_not = "the metrics do not show its hosts spinning ever since the first alert"
+        why_not = "the use of its GPUs has not stayed the same ever since the first alert"
         return refuse(Refusal.NOT_SPINNING_THROUGHOUT, why_not)
     if not s.settings.stop_spinning:
-        why_not = "healthy training can look like spinning, and the stop_spinning setting is off"
+        why_not = "from outside, healthy training can look the same"
         return refuse(Refusal.STOP_SPINNING_OFF, why_not)
     if not s.has_witness:
         return refuse(Refusal.LOGS_UNPROVEN, "its logs were not showing steady progress, so their silence is no proof")

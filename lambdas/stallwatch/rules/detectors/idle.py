@@ -12,7 +12,9 @@ def detect(s: Situation) -> Detection:
         return Detection()
     if not s.idle_for(s.idle_wait):
         return Detection(deadlines=s.idle_deadlines(s.idle_wait))
-    return Detection([stalled("idle", f"{s.quiet_words}, and the hosts are idle")])
+    # Ranks that wait for one that sleeps look busy in the console.
+    idle = "the probe finds every process asleep or waiting" if s.probe.is_still else "the hosts are idle"
+    return Detection([stalled("idle", f"{s.quiet_words}, and {idle}")])
 
 
 DETECTOR = Detector("idle", detect, times_quiet=True)

@@ -11,7 +11,7 @@ from stallwatch.rules.situation import Situation
 def detect(s: Situation) -> Detection:
     if s.threshold is not None or not s.has_progressed:
         return Detection()
-    reason = f"{s.quiet_words}, beyond this run's patience of {span(s.patience)}"
+    reason = f"{s.quiet_words}, which is longer than the {span(s.patience)} that this run may pause for"
     return after(s.phase.quiet_since + s.patience, s, stalled("silence", reason))
 
 

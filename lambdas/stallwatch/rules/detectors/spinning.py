@@ -19,7 +19,8 @@ def detect(s: Situation) -> Detection:
     flat_since = quiet_since if s.evidence.hosts is None else max(quiet_since, s.hosts.flat_since)
     flat_until = flat_since + settings.spinning_alert_after
     if s.hosts.load is Load.SPINNING and s.hosts.through >= flat_until:
-        return after(quiet_since + wait, s, stalled("spinning", f"{s.quiet_words}, and the GPUs are spinning"))
+        reason = f"{s.quiet_words}, and the GPUs are busy at a level that never moves"
+        return after(quiet_since + wait, s, stalled("spinning", reason))
     if flat_until > s.now + settings.check_every:
         return Detection(deadlines=[quiet_since + wait] if not s.has_progressed else [])
     return Detection(

@@ -1,0 +1,75 @@
+"""An alert for someone who reads it on a phone: what happened, what to do, and little else."""
+
+from __future__ import annotations
+
+import shlex
+
+from stallwatch.alerts.cause import cause_in_a_line, quoted_cause
+from stallwatch.alerts.content import AlertContent
+from stallwatch.model.phrases import sentence, when
+from stallwatch.rules.findings import RECOVERED, STALLED, STOP_FAILED, STOPPED
+
+_LOG_LINES = 3
+
+
+def email(content: AlertContent) -> str:
+    """The first six lines say which job, where it stands, what it costs, and what happens next."""
+    who = f"{len(content.jobs)} training jobs" if content.about_many else f"Training job {content.job.name}"
+    head = [f"{who} {content.kind.headline}.", *what_happened(content), content.next]
+    explain = f"stallwatch explain {shlex.quote(content.job.name)} --region {content.job.region}"
+    is_over = content.about_many or content.kind is RECOVERED
+    sections = (
+        head,
+        [_link(content), *content.actions],
+        list(content.advice),
+        quoted_lines(content),
+        [whereabouts(content), "" if is_over else f"All the evidence: {explain}"],
+    )
+    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in sections)))
+
+
+def what_happened(content: AlertContent) -> list[str]:
+    diagnosis = content.diagnosis
+    lines = [sentence(content.reason), _where(content), cause_in_a_line(diagnosis) if diagnosis else "", content.cost]
+    return list(filter(None, lines))
+
+
+def quoted_lines(content: AlertContent) -> list[str]:
+    """The line that shows the cause says more than the last few, which are often its victims'."""
+    if content.diagnosis and content.diagnosis.line:
+        return [quoted_cause(content.diagnosis)]
+    lines = () if content.kind is RECOVERED else content.log_lines[-_LOG_LINES:]
+    return ["Its log ends:", *(f"| {line}" for line in lines)] if lines else []
+
+
+def whereabouts(content: AlertContent) -> str:
+    facts = {
+        "Account": content.job.account,
+        "region": content.job.region,
+        "owner": content.owner,
+        "policy": content.policy,
+        "tuning job": content.job.tuning_job,
+        "pipeline": content.job.pipeline,
+    }
+    return f"{', '.join(f'{name} {value}' for name, value in facts.items() if value)}."
+
+
+def _where(content: AlertContent) -> str:
+    diagnosis = content.diagnosis
+    if diagnosis and diagnosis.probe:
+        return diagnosis.probe
+    if diagnosis and diagnosis.where:
+        return f"It stands at {diagnosis.where}."
+    if content.kind not in (STALLED, STOPPED, STOP_FAILED) or content.last_progress_at is None:
+        return ""
+    return (
+        f"Its last progress was {content.last_step or 'seen'}, at {when(content.last_progress_at, content.timezone)}."
+    )
+
+
+def _link(content: AlertContent) -> str:
+    if content.about_many:
+        return f"To see the jobs: {content.links['jobs']}"
+    return (
+        f"{'To stop it now, open it and choose Stop' if content.can_be_stopped else 'Open it'}: {content.links['job']}"
+    )
