@@ -118,6 +118,8 @@ class Gatherer:
         known, every = phase.of(source), self.policy.settings.check_every
         if context.thorough or known.unread_since or phase.episode or self.policy.threshold is not None:
             return False
+        if self.job.restart_number and self.now < phase.phase_since + self.policy.settings.first_progress_wait:
+            return False  # Its early checks look for a start from step 0, in any source.
         if source is Source.LOGS:
             return self.now < phase.phase_since + _LOG_IS_EMPTY_FOR
         is_extra_check = phase.probe is not None or self.now < phase.phase_since + every
