@@ -157,3 +157,5 @@ def test_totals_go_by_account_and_policy_too_and_count_the_mistakes(world, cli):
     shown, page = cli("incidents").words, Path("all.html").read_text("utf-8")
     assert all(each in shown for each in ("1 stop was marked as a mistake", "ACCOUNT INCIDENTS", "POLICY", "MISTAKES"))
     assert all(each in page for each in ("1 stop was marked as a mistake", "By account", "By policy", "(a mistake)"))
+    # A phone shows no row of headings, so each figure must bear its own.
+    assert 'data-label="Spent">$20.00<' in page

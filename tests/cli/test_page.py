@@ -25,6 +25,7 @@ ELEMENTS = (
 )
 ATTRIBUTES = "lang charset name content http-equiv class open viewbox role aria-label d x y"
 HOUR, DAY = 3600, 86_400
+PHONE = 390
 
 
 class Parsed(HTMLParser):
@@ -92,12 +93,17 @@ def test_text_cannot_leave_its_attribute():
     assert Parsed(tag("svg", aria_label=HOSTILE)).elements == [("svg", {"aria-label": HOSTILE})]
 
 
-def test_marks_stand_where_things_happened():
+def drawn(html, layout):
+    return re.findall(rf'<figure class="{layout}">(.*?)</figure>', html)
+
+
+@pytest.mark.parametrize(("layout", "width"), plot.WIDTHS.items())
+def test_marks_stand_where_things_happened(layout, width):
     def x(t):
-        return round(plot.LEFT + t / 6000 * (plot.RIGHT - plot.LEFT))
+        return round(plot.LEFT + t / 6000 * (width - plot.RIGHT_MARGIN - plot.LEFT))
 
     history = JobHistory(timeline(trains=3000, lasts=6000), Settings())
-    svg = draw_plots(history, [ReplayAction(t=3600, action="alert", kind="stalled")], 4800)
+    [svg] = drawn(draw_plots(history, [ReplayAction(t=3600, action="alert", kind="stalled")], 4800), layout)
     [progress], [gpu] = Parsed(svg).having("progress"), Parsed(svg).having("line gpu")
     assert re.findall(r"H(\d+)v", progress["d"]) == [str(x(3000))]
     assert re.findall(r'<title>(\w+) at [^<]*</title><path d="M(\d+)', svg) == [
@@ -106,7 +112,34 @@ def test_marks_stand_where_things_happened():
     ]
     points = [(int(left), int(down)) for left, down in re.findall(r"(\d+) (\d+)", gpu["d"])]
     floor = max(down for _, down in points)
-    assert all((down == floor) == (left > x(3000)) for left, down in points)
+    # The column that holds the last step mixes work with idleness.
+    assert all((down == floor) == (left > x(3000)) for left, down in points if not x(3000) < left <= x(3000) + 3)
+
+
+@pytest.mark.parametrize("lasts", [HOUR, 11 * HOUR, 6 * DAY, 28 * DAY])
+def test_on_a_phone_a_plot_keeps_its_texts_size_and_shows_the_stall_and_the_stop(lasts):
+    history = JobHistory(timeline(trains=lasts - 2400, lasts=lasts, every=lasts // 60), Settings())
+    plots = drawn(draw_plots(history, [ReplayAction(t=lasts - 1500, action="alert", kind="stalled")], lasts), "narrow")
+    assert ">stop</text>" in plots[-1]
+    assert ">stalled</text>" in plots[-1]
+    for svg in plots:
+        width = int(re.search(r'viewBox="0 0 (\d+)', svg)[1])
+        assert width <= PHONE
+        ticks = re.findall(r'<text x="(\d+)"[^>]*>([^<]*)', re.search(r'<g class="ticks">(.*?)</g>', svg)[1])
+        edges = [int(x) + side * len(text) * 3 for x, text in ticks for side in (-1, 1)]
+        assert ticks
+        assert [0, *edges, width] == sorted([0, *edges, width])
+
+
+def test_nothing_is_wider_than_a_phone_or_scrolls_sideways():
+    style = re.search("<style>(.*?)</style>", page_of(), re.S)[1]
+    assert max(map(int, re.findall(r"(?<!max-)width: (\d+)px", style))) < PHONE
+    assert not re.search(r"overflow(-x)?:", style)
+    phone = "".join(
+        rules for most, rules in re.findall(r"(?s)max-width: (\d+)px\) {(.*?)\n}", style) if int(most) > PHONE
+    )
+    for rule in (".wide { display: none", ".narrow { display: block", "flex-wrap: wrap", "attr(data-label)"):
+        assert rule in phone
 
 
 def test_a_week_on_64_hosts_is_small_and_gets_a_closer_look():
@@ -115,7 +148,7 @@ def test_a_week_on_64_hosts_is_small_and_gets_a_closer_look():
     ]
     html = page_of(result(timeline(trains=5 * DAY, lasts=7 * DAY, hosts=64, every=1800), *alerts))
     assert len(html) < 25_000
-    assert html.count("<svg") == 2
+    assert len(drawn(html, "wide")) == 2
     assert all(text in html for text in ("email 1.", "email 40.", "28 more alerts"))
 
 
@@ -131,7 +164,7 @@ def test_of_200_jobs_those_that_matter_come_first_and_open():
 def test_odd_timelines_can_be_drawn(use):
     sample = TimelineLine(0, "metrics", {"host": "algo-1", "at": 0, "values": {"CPUUtilization": use}})
     html = page_of(result(timeline(trains=0, lasts=0, extra=[sample])), result(timeline(trains=0, lasts=0)))
-    assert len(Parsed(html).having("line cpu")) == html.count("no metrics") == 1
+    assert len(Parsed(html).having("line cpu")) == html.count("no metrics") == len(plot.WIDTHS)
 
 
 def test_the_page_never_replaces_a_timeline(cli):
@@ -156,4 +189,4 @@ def test_each_alert_is_named_and_gives_its_reason(capsys, monkeypatch):
     for text in (page.text, capsys.readouterr().out):
         assert all(f"Reason: {data['reason']}." in text for data in told.values())
         assert all(label in text for label in ("slowed", "going in", "outage of 3 jobs", "stop_cancelled"))
-    assert (len(page.having("event warn")), len(page.having("event good"))) == (3, 1)
+    assert (len(page.having("event warn")), len(page.having("event good"))) == (6, 2)

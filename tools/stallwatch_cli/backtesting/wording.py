@@ -39,11 +39,11 @@ def counted(number: int, noun: str) -> str:
 
 def scope(report: BacktestReport) -> str:
     settings = f"the settings in {report.settings_file}" if report.settings_file else "the default settings"
-    hosts = "idle and spinning hosts" if report.settings.stop_spinning else "idle hosts"
+    spinning = ", for spinning hosts too" if report.settings.stop_spinning else ""
     left_out = f" {counted(report.left_out, 'other job')} did not match by name." if report.left_out else ""
     return (
         f"{counted(len(report.jobs), 'job')} that ran in {report.region} since {when(report.since)}, replayed with"
-        f" {settings} and stopping on for {hosts}.{left_out}"
+        f" {settings} and stopping on{spinning}.{left_out}"
         + (" The backtest was interrupted, so some jobs or results are missing." if report.interrupted else "")
     )
 

@@ -83,13 +83,15 @@ def report_page(report: IncidentReport) -> str:
 
 def _table(table: wording.ReportTable) -> Markup:
     def row(name: str, cells: Sequence[str]) -> Markup:
-        kinds = ("figure" if number >= table.first_figure else None for number in range(len(cells)))
-        return tag("tr", *(tag(name, cell, class_=kind) for cell, kind in zip(cells, kinds, strict=True)))
+        """A narrow screen has no room for columns, so there each cell but the first shows its own heading."""
+        drawn = (
+            tag(name, cell, class_=number >= table.first_figure and "figure", data_label=heading if number else None)
+            for number, (cell, heading) in enumerate(zip(cells, table.headings, strict=True))
+        )
+        return tag("tr", *drawn)
 
     body = tag("tbody", *(row("td", cells) for cells in table.rows))
     drawn = tag(
         "table", tag("thead", row("th", table.headings)), body, class_="totals" if table.first_figure == 1 else None
     )
-    return joined(
-        tag("h2", table.title), tag("figure", drawn), tag("p", table.note, class_="soft") if table.note else ""
-    )
+    return joined(tag("h2", table.title), drawn, tag("p", table.note, class_="soft") if table.note else "")

@@ -22,23 +22,35 @@ from stallwatch_cli.render.page.cause import diagnosed
 from stallwatch_cli.render.page.elements import joined, tag
 from stallwatch_sandbox.result import ReplayAction
 
-WIDTH, LEFT, RIGHT = 1000, 92, 936
+# A wide plot's text is too small on a phone, so each is drawn at both widths, and the style sheet shows one.
+WIDTHS = {"wide": 1000, "narrow": 340}
+LEFT, RIGHT_MARGIN = 92, 4
 LANE, PANEL, FLAGS, AXIS = 16, 38, 18, 20
 _MARK = 2
 _COLUMN = 6
 _LETTER = 6.5
+_TICK_ROOM = 70
 _CLOSE_UP_ABOVE = 12 * HOUR
-_TICKS = (MINUTE, 5 * MINUTE, 10 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 7 * DAY)
+_TICKS = [
+    count * unit
+    for unit, counts in ((MINUTE, (1, 5, 10, 15, 30)), (HOUR, (1, 2, 6, 12)), (DAY, (1, 2, 7, 14, 28)))
+    for count in counts
+]
 
 
 @dataclass(frozen=True)
 class _TimeScale:
     begin: float
     end: float
+    width: int
+
+    @property
+    def right(self) -> int:
+        return self.width - RIGHT_MARGIN
 
     def x(self, t: float) -> int:
         share = (t - self.begin) / (self.end - self.begin)
-        return round(LEFT + min(1, max(0, share)) * (RIGHT - LEFT))
+        return round(LEFT + min(1, max(0, share)) * (self.right - LEFT))
 
     def holds(self, t: float) -> bool:
         return self.begin <= t <= self.end
@@ -47,16 +59,23 @@ class _TimeScale:
 def draw_plots(history: JobHistory, alerts: Sequence[ReplayAction], stop_at: float | None) -> Markup:
     """The whole job and, if that is too long to show it, a closer look at the stop or the first stall."""
     end = max(history.timeline.end, MINUTE)
-    plots: list[str] = [_plot(history, alerts, stop_at, _TimeScale(0, end))]
+    plots: list[str] = [_figure(history, alerts, stop_at, 0, end)]
     focus = stop_at or next((alert.t for alert in alerts if alert.kind in STALLS), None)
     if focus is not None and end > _CLOSE_UP_ABOVE:
         quiet_for = focus - max((t for each in history.progress.values() for t in each if t <= focus), default=0)
         margin = max(HOUR, quiet_for)
-        scale = _TimeScale(max(0, focus - quiet_for - margin), min(end, focus + margin))
-        if scale.end - scale.begin < end / 3:
+        first, last = max(0, focus - quiet_for - margin), min(end, focus + margin)
+        if last - first < end / 3:
             caption = tag("p", f"Around the {'stop' if stop_at else 'first stall'}", class_="soft")
-            plots += [caption, _plot(history, alerts, stop_at, scale)]
+            plots += [caption, _figure(history, alerts, stop_at, first, last)]
     return joined(*plots)
+
+
+def _figure(
+    history: JobHistory, alerts: Sequence[ReplayAction], stop_at: float | None, begin: float, end: float
+) -> Markup:
+    plots = {name: _plot(history, alerts, stop_at, _TimeScale(begin, end, width)) for name, width in WIDTHS.items()}
+    return joined(*(tag("figure", plot, class_=name) for name, plot in plots.items()))
 
 
 def _plot(history: JobHistory, alerts: Sequence[ReplayAction], stop_at: float | None, scale: _TimeScale) -> Markup:
@@ -82,7 +101,7 @@ def _plot(history: JobHistory, alerts: Sequence[ReplayAction], stop_at: float | 
     shading = _boxes(((scale.x(begin), scale.x(end)) for begin, end in outside), top, y - top, "outside")
     parts = (shading, _axis(scale, top, y), *rows, _events(alerts, stop_at, scale, top, y))
     label = f"Progress and host use of {history.job.name}"
-    return tag("figure", tag("svg", *parts, viewBox=f"0 0 {WIDTH} {y + AXIS}", role="img", aria_label=label))
+    return tag("svg", *parts, viewBox=f"0 0 {scale.width} {y + AXIS}", role="img", aria_label=label)
 
 
 def _sources(history: JobHistory) -> list[Source]:
@@ -152,10 +171,9 @@ def _panel(history: JobHistory, label: str, scale: _TimeScale, y: int, suspects:
         line += f"M{' '.join(mean)}"
         band += f"M{' '.join([*high, *reversed(low)])}z" if low != high else ""
     return joined(
-        _name(label, y + PANEL // 2 + 6),
-        tag("text", f"{most:,.6g}%", x=RIGHT + 6, y=y + 12),
-        tag("text", "0", x=RIGHT + 6, y=floor + 1),
-        tag("path", d=f"M{LEFT} {floor}H{RIGHT}", class_="grid"),
+        _name(label, y + PANEL // 2),
+        tag("text", f"0 to {most:,.6g}%", x=LEFT - 10, y=floor - 3, class_="before"),
+        tag("path", d=f"M{LEFT} {floor}H{scale.right}", class_="grid"),
         tag("path", d=band, class_=f"band {label.lower()}") if band else "",
         tag("path", d=suspect, class_="line named bad") if suspect else "",
         tag("path", d=line, class_=f"line {label.lower()}"),
@@ -177,14 +195,22 @@ def _runs(xs: Sequence[int], widest_hole: int) -> Iterator[Sequence[int]]:
     return (xs[first:last] for first, last in pairwise([0, *breaks, len(xs)]) if first < last)
 
 
+def _ticks(scale: _TimeScale) -> range:
+    """As many as leave room for their labels."""
+    for step in _TICKS:
+        ticks = range(math.ceil(scale.begin / step) * step, int(scale.end) + 1, step)
+        room = step / (scale.end - scale.begin) * (scale.right - LEFT)
+        if room >= _TICK_ROOM and all((len(elapsed(t)) + 2) * _LETTER <= room for t in ticks):
+            break
+    return ticks
+
+
 def _axis(scale: _TimeScale, top: int, bottom: int) -> Markup:
-    step = next((step for step in _TICKS if (scale.end - scale.begin) / step <= 10), 14 * DAY)
-    ticks = range(math.ceil(scale.begin / step) * step, int(scale.end) + 1, step)
+    ticks = _ticks(scale)
     lines = tag("path", d="".join(f"M{scale.x(t)} {top}V{bottom + 3}" for t in ticks), class_="grid")
-    return joined(
-        lines,
-        tag("g", *(tag("text", elapsed(t) if t else "0", x=scale.x(t), y=bottom + 16) for t in ticks), class_="ticks"),
-    )
+    labels = ((scale.x(t), elapsed(t) if t else "0") for t in ticks)
+    texts = (tag("text", text, x=x, y=bottom + 16) for x, text in labels if x + len(text) * _LETTER / 2 <= scale.width)
+    return joined(lines, tag("g", *texts, class_="ticks"))
 
 
 def _events(alerts: Sequence[ReplayAction], stop_at: float | None, scale: _TimeScale, top: int, bottom: int) -> Markup:
@@ -197,7 +223,7 @@ def _events(alerts: Sequence[ReplayAction], stop_at: float | None, scale: _TimeS
     parts: list[str] = []
     if stop_at is not None:
         events = [(stop_at, "stop", "stop"), *events]
-        parts.append(_boxes([(scale.x(stop_at), RIGHT)], top, bottom - top, "after"))
+        parts.append(_boxes([(scale.x(stop_at), scale.right)], top, bottom - top, "after"))
     drawn: list[int] = []
     taken: list[tuple[float, float]] = []
     for t, word, tone in events:
@@ -205,11 +231,15 @@ def _events(alerts: Sequence[ReplayAction], stop_at: float | None, scale: _TimeS
         if not scale.holds(t) or any(abs(x - other) < 3 for other in drawn):
             continue
         drawn.append(x)
-        marks = [tag("title", f"{word} at {elapsed(t)}"), tag("path", d=f"M{x} 4V{bottom}")]
-        for left in (x, x - width):
-            if left + width <= WIDTH and all(left + width <= begin or left >= end for begin, end in taken):
+        covering = [begin for begin, end in taken if begin < x < end]
+        marks = [tag("title", f"{word} at {elapsed(t)}"), tag("path", d=f"M{x} {top if covering else 4}V{bottom}")]
+        # A label goes after its line, or before it, or before the label that covers its line.
+        for left in (x, x - width, *(begin - width for begin in covering)):
+            fits = 0 <= left <= scale.width - width
+            if fits and all(left + width <= begin or left >= end for begin, end in taken):
                 taken.append((left, left + width))
-                marks.append(tag("text", word, x=x + 4 if left == x else x - 4, y=13, class_=left != x and "before"))
+                anchor = x + 4 if left == x else round(left + width) - 4
+                marks.append(tag("text", word, x=anchor, y=13, class_=left != x and "before"))
                 break
         parts.append(tag("g", *marks, class_=f"event {tone}"))
     return joined(*parts)
