@@ -212,7 +212,7 @@ def test_a_hang_is_alerted_and_stopped_however_many_empty_pages_each_search_take
     idle(job, start=21 * MINUTE)
     aws.run_until(15 * MINUTE)
     aws.logs.empty_pages = pages
-    aws.run_until(70 * MINUTE)
+    aws.run_until(HOUR if pages < logs.HURRIED_PAGES else 5 * HOUR)
     assert "recovered" not in kinds(job)
     assert kinds(job)[-2:] == ["stalled", "stopped"]
 

@@ -28,8 +28,8 @@ PAGE_EVENTS = 10_000
 MAX_PAGES = 6
 # CloudWatch may answer with empty pages while it searches. After this many, the next check goes on from there.
 MAX_EMPTY_PAGES = 25
-# Up to this many, it does so at once. A longer search would end too late to say anything of the present.
-HURRIED_PAGES = 1000
+# It does so at once for this many, or for twice as many as the last search took. Beyond that it may never end.
+HURRIED_PAGES = 500
 # A search that has not ended by then is begun again. Its token would last for a day.
 _LONGEST_SEARCH = 6 * HOUR
 # Hosts deliver their lines a little out of order, and now and then much later.
@@ -59,6 +59,7 @@ class _Cursor(Stored):
     recent: RecentEvents | None = None
     # A search that has found nothing new so far, and has not ended.
     search: _Search | None = None
+    empty_pages_of_last_search: int = 0
 
 
 @dataclass(frozen=True)
@@ -219,6 +220,7 @@ def read_logs(context: ReadContext, stored: Cursor, /) -> tuple[Reading, Cursor]
         parser=parsed.parser.state(),
         recent=recent,
         search=None,
+        empty_pages_of_last_search=backlog.search.empty_pages,
     )
     return reading, encode(moved)
 
@@ -232,7 +234,7 @@ def _unfinished(context: ReadContext, cursor: _Cursor, backlog: _Backlog) -> tup
     if not search.token or backlog.events:
         return LogReading(), encode(replace(cursor, search=None))
     search = replace(search, empty_pages=search.empty_pages + backlog.empty_pages)
-    hurried = backlog.gave_up and search.empty_pages <= HURRIED_PAGES
+    hurried = backlog.gave_up and search.empty_pages <= max(HURRIED_PAGES, 2 * cursor.empty_pages_of_last_search)
     return LogReading(searching=hurried), encode(replace(cursor, search=search))
 
 
