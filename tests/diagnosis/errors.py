@@ -174,6 +174,8 @@ FATAL = {
     ],
     "Neuron, raised": traceback("RuntimeError: Bad StatusOr access: INTERNAL: nrt_execute status=5 NRT_TIMEOUT"),
     "a launcher of the team's own": ["2026-03-02 09:41:07 ERROR launcher: rank 5 (pid 412) exited with code 137"],
+    "a rank that the kernel ended": ["rank 2 was killed by the OOM killer"],
+    "torchrun's summary, delivered in pieces": [TORCHRUN, 4, "run.py FAILED", 1, "Failures:", 1, "[0]:"],
     "PaddlePaddle": ["Container rank 2 status failed cmd ['python', '-u', 'run.py'] code -9 log log/workerlog.2"],
     "a rank's GPU, just after a side process": [
         "Process ForkProcess-2:",
@@ -348,5 +350,7 @@ SURVIVED = {
     "one fold of many": [*uncaught(OOM), TORCHRUN, 1, "fold 2 failed"],
     "a shell that traces its next launch": [TORCHRUN, "+ CUDA_VISIBLE_DEVICES=0,1 python3 train.py --size small"],
     "a rank whose call failed": ["rank 2 failed to look up the host, code -9", "rank 2 upload failed with code 503"],
+    "a game's players": ["rank 2 was killed by the dragon", "rank 9 died in the third wave"],
+    "one missed keep-alive": ["ERROR node 3 could not send a keep-alive to the rendezvous: RendezvousTimeoutError"],
     "an interrupt": uncaught("KeyboardInterrupt"),
 }

@@ -100,7 +100,7 @@ def test_nothing_puts_the_alert_off_beyond_15_minutes(settings):
 @pytest.mark.parametrize(
     ("then", "is_stopped"),
     [
-        pytest.param([8, "##### small model, no dropout #####"], False, id="a heading"),
+        pytest.param([1, "##### small model, no dropout #####"], False, id="a heading"),
         pytest.param([8, "Syncing the logs"], True, id="a clean-up"),
         pytest.param([30, "node agent is here"] * 70, True, id="a heartbeat"),
     ],

@@ -96,6 +96,20 @@ def test_a_call_is_a_probe_only_if_it_asks_for_the_same_thing(call, grade):
     assert set(grades(call.format(500 + n) for n in range(20))[SETTLED:]) == {grade}
 
 
+@pytest.mark.parametrize(
+    ("template", "grade"),
+    [
+        ("waiting room photo {} captioned", Grade.DOUBT),
+        ("heartbeat recording {} transcribed", Grade.DOUBT),
+        ("heartbeat {} acknowledged", Grade.NOISE),
+        ("retrying since upstream lease {} lapsed", Grade.NOISE),
+    ],
+)
+def test_a_word_of_waiting_does_not_hide_what_is_done_to_each_new_thing(template, grade):
+    rng = random.Random(2)
+    assert set(grades(template.format(f"a1{rng.getrandbits(96):024x}") for _ in range(20))[SETTLED:]) == {grade}
+
+
 def test_the_parts_of_a_clock_are_read_together():
     messages = [f"uptime {n * 61 // 3600}h {n * 61 // 60 % 60}m {n * 61 % 60}s" for n in range(1, 150)]
     assert set(grades(messages, 61)[1:]) == {Grade.NOISE}

@@ -19,6 +19,8 @@ from stallwatch.parsers.logs import Grade
 
 # Ranks and launchers go on talking of a failure for this long. One message's lines, or a handler's, come much closer.
 TEARDOWN, _ONE_MESSAGE, _ONE_HANDLER = 2 * MINUTE, 2.0, 10.0
+# A launcher prints its summary at once, and then takes longer than this to exit.
+_ONE_WRITE = 0.5
 # A stray line only puts a stop back. A job that has this many different things to say is running.
 _RUNNING = 3
 # So is one that keeps saying anything new for this long.
@@ -152,9 +154,10 @@ class FatalReader:
 
 
 def _is_an_echo(text: str) -> bool:
-    """A framework's compiled part complains, or a rank has lost the others. What it only informs of may be work."""
-    if (sign := sign_in(text)) and sign[0] in _OF_TEARDOWN:
+    """A framework's compiled part complains, a launcher sums up, or a rank has lost the others."""
+    if says(words.SUMMARY, text) or ((sign := sign_in(text)) and sign[0] in _OF_TEARDOWN):
         return True
+    # What compiled code only informs of may be work.
     level = says(words.LEVEL, text)
     informs = level is not None and level[level.lastgroup or 0][0].upper() in "DIN"
     return says(words.NATIVE, text) is not None and not informs
@@ -164,7 +167,7 @@ def _is_a_sequel(line: Line, error: FatalError) -> bool:
     """A launcher's report is its last word, so news that follows on its host comes from the script that ran it."""
     reported = [at for launcher, (at, _) in error.reports.items() if launcher.startswith(f"{line.stream} ")]
     is_news = line.event.graded.grade is Grade.DOUBT and line.printer.rank is None and not line.body[:1].isspace()
-    return is_news and error.repeated_at + _ONE_MESSAGE < line.at <= max(reported, default=0) + TEARDOWN
+    return is_news and error.repeated_at + _ONE_WRITE < line.at <= max(reported, default=0) + TEARDOWN
 
 
 def _is_of_a_later_launch(line: Line, error: FatalError) -> bool:

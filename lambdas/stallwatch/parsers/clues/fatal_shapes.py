@@ -60,6 +60,8 @@ DEVICE_LOST = (
     r"(?:gpu|device|neuron|nvlink|hbm|nrt|tdrv)\b.{0,80}?(?:hardware error|uncorrectable (?:\w++ ){0,2}?error(?!s))",
 )
 _FAILED = r"(?:code|status)\W{1,4}(?!0)-?\d"
+# Players in a simulation have ranks and die too.
+_DIED = r"(?:died|crashed|killed)(?! (?:in|by) (?!(?:the )?(?:sig|oom|kernel)))"
 RANK_DIED = (
     # torchrun, torch.multiprocessing, Lightning and DeepSpeed
     r"failed \(exitcode: -?[1-9]\d*+\) local_rank|^[\w.]*?(?:ChildFailedError|Process(?:Raised|Exited)Exception)\b",
@@ -75,14 +77,16 @@ RANK_DIED = (
     r"^[\w.]*?(?:(?:TrainingFailed|WorkerGroup|ActorDied|RayActor)Error\b|RayTaskError.{0,80}?RayTrainWorker)",
     r"Reporting training FAILURE",
     r"\b(?:worker |process )?(?:local.|global.)?rank[ :=]{1,3}\d{1,6}\b(?: \([^)]{0,80}\))?(?: on [\w.-]{1,60})?"
-    rf" (?:has |was )?(?:died|crashed|killed|(?:exited|terminated|failed) (?:\w++ ){{0,3}}?(?:signal|{_FAILED}))",
+    rf" (?:has |was )?(?:{_DIED}|(?:exited|terminated|failed) (?:\w++ ){{0,3}}?(?:signal|{_FAILED}))",
     # A negative code is the signal that ended a process.
     r"\brank \d{1,6} (?:\w++ )?(?:failed|exited|terminated) (?!to ).{0,600}?\bcode[ :=]{1,3}-(?:6|7|9|11)\b",
 )
+# The headings of torchrun's summary.
+SUMMARY = (r"(?-i:\S FAILED$|\bFailures:$|\bRoot Cause \(|^\[\d{1,4}\]:$)",)
 # It only says what may come of a wait, or the library tries again by itself, or an epoch's data has ended.
 UNSURE = (
     r"\b(?:may|might|could) (?:be stuck|hang|time|cause|lead)|suspected|still waiting|will time ?out",
-    r"retrying|will retry|client socket|End of sequence",
+    r"retrying|will retry|client socket|keep.?alive|End of sequence",
 )
 # A helper of the training, which can fail alone.
 SIDE = (

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from stallwatch.parsers.logs.classify import vocabulary as words
-from stallwatch.parsers.logs.classify.clauses import Activity, Clause
+from stallwatch.parsers.logs.classify.clauses import Activity, Clause, unknown_words
 from stallwatch.parsers.logs.classify.counters import Counters
 from stallwatch.parsers.logs.classify.labels import Role
 from stallwatch.parsers.logs.classify.roles import Number
@@ -41,7 +41,7 @@ class Content:
 
 def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause], line: str, count: int) -> Content:
     """`count` is how many numbers the line has, with the digits inside names."""
-    plain = [clause.text for clause in clauses if not clause.activity & Activity.IDLE]
+    plain = [clause.text for clause in clauses if not clause.activity & Activity.IDLE or _tells_of_work(clause)]
     is_idle = len(plain) < len(clauses)
     # Every retry has a new request id and takes a new time, so those count only where something is being done.
     is_active = not is_idle or any(GAP in text and (_VERB.search(text) or _ITEM_ID.search(text)) for text in plain)
@@ -75,6 +75,13 @@ def content_of(numbers: list[Number], counters: Counters, clauses: list[Clause],
         has_paths=any(PATH in text and (not is_idle or _ANY_WORD.search(text)) for text in plain),
         has_ids=is_active and any(GAP in text for text in plain),
     )
+
+
+def _tells_of_work(clause: Clause) -> bool:
+    """In `heartbeat trace 9e3779b1 denoised`, the word of waiting only names the thing that something was done to."""
+    unknown = unknown_words(clause.text)
+    ends_in_a_deed = len(unknown) > 1 and unknown[-1].endswith("ed") and clause.text.rstrip(" .").endswith(unknown[-1])
+    return ends_in_a_deed and not clause.activity & (Activity.FAILING | Activity.RETRYING)
 
 
 def _counts_things(number: Number) -> bool:
