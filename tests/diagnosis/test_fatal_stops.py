@@ -90,8 +90,8 @@ def test_a_launcher_is_left_time_to_relaunch_and_the_stop_comes_no_later():
 
 
 @pytest.mark.parametrize("settings", [{}, {"idle_alert_after": "25m"}])
-def test_nothing_puts_the_alert_off_beyond_15_minutes(settings):
-    lines = timed([10, *uncaught(OOM), 400, *FATAL["torchrun"]])
+def test_a_launcher_that_gives_up_later_does_not_put_the_alert_off(settings):
+    lines = timed([10, *uncaught(OOM), 400, *FATAL["torchrun"], *FATAL["torchrun's summary"]])
     job = played(lines, 25, use=lambda t, host: {"gpu": 0}, settings=settings)
     assert job.first.reason_code == "fatal_error"
     assert job.first.minute <= 15

@@ -31,6 +31,8 @@ class FatalError(Stored):
     shapes: tuple[int, ...] = ()
     # Each launcher's first report of a death, by its host and shape: when it came, and a digest of its whole text.
     reports: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    # A launcher has said more than torchrun does when it starts the job again.
+    launcher_gave_up: bool = False
     # When a line last said by itself that the ranks can't go on.
     stated_at: float = 0
     # When it, its stack or an echo of it was last printed.

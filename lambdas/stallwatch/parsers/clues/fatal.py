@@ -93,6 +93,8 @@ class FatalReader:
         streams = tuple(dict.fromkeys((*error.streams, line.stream)))[:_MOST_STREAMS]
         if kind is FatalKind.RANK_DIED and len(error.reports) < _MOST_STREAMS:
             error = replace(error, reports={_launcher(line): (line.at, _digest(line)), **error.reports})
+        if kind is FatalKind.RANK_DIED and not says(words.MAY_RESTART, line.text):
+            error = replace(error, launcher_gave_up=True)
         stated_at, repeated_at = max(error.stated_at, line.at), max(error.repeated_at, line.at)
         self._set(error=replace(error, shapes=shapes, streams=streams, stated_at=stated_at, repeated_at=repeated_at))
 

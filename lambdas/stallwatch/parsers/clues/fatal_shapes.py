@@ -62,9 +62,12 @@ DEVICE_LOST = (
 _FAILED = r"(?:code|status)\W{1,4}(?!0)-?\d"
 # Players in a simulation have ranks and die too.
 _DIED = r"(?:died|crashed|killed)(?! (?:in|by) (?!(?:the )?(?:sig|oom|kernel)))"
+# torchrun says this and no more if it has restarts left.
+MAY_RESTART = (r"failed \(exitcode: -?[1-9]\d*+\) local_rank",)
 RANK_DIED = (
     # torchrun, torch.multiprocessing, Lightning and DeepSpeed
-    r"failed \(exitcode: -?[1-9]\d*+\) local_rank|^[\w.]*?(?:ChildFailedError|Process(?:Raised|Exited)Exception)\b",
+    *MAY_RESTART,
+    r"^[\w.]*?(?:ChildFailedError|Process(?:Raised|Exited)Exception)\b",
     rf"Child process with PID \d++ terminated with {_FAILED}",
     rf"\[launch\.py[^\]]{{0,60}}\].*? exits with return {_FAILED}",
     rf"pdsh@.{{0,120}}?exited with exit {_FAILED}",

@@ -10,9 +10,9 @@ from stallwatch.rules.fatal_error import SETTLING, standing_error
 from stallwatch.rules.findings import stalled
 from stallwatch.rules.situation import Situation
 
-# A launcher that has reported a death may be starting the job again, which torchrun does without a word.
+# torchrun starts a job again without a word, so its report of a death gets a wait of its own.
 _RELAUNCH = 13 * MINUTE
-# Whatever follows the error, its alert goes out within 15 minutes.
+# Otherwise the alert goes out within 15 minutes of the error.
 _LATEST = 14 * MINUTE
 _WORDS: dict[str, str] = {
     FatalKind.UNCAUGHT: "a rank raised an exception that nothing caught",
@@ -27,10 +27,10 @@ def detect(s: Situation) -> Detection:
         return Detection()
     what = _WORDS.get(error.kind, "the log showed a fatal error")
     reason = f"{s.quiet_words}; {what} {span(s.now - error.at)} ago, and the job has not ended"
-    due_at = max(error.at + SETTLING, s.phase.quiet_since + s.settings.idle_alert_after)
-    if error.reports and s.phase.episode is None:
+    due_at = min(max(error.at + SETTLING, s.phase.quiet_since + s.settings.idle_alert_after), error.at + _LATEST)
+    if error.reports and not error.launcher_gave_up and s.phase.episode is None:
         due_at = max(due_at, min(at for at, _ in error.reports.values()) + _RELAUNCH)
-    return after(min(due_at, error.at + _LATEST), s, stalled("fatal_error", reason))
+    return after(due_at, s, stalled("fatal_error", reason))
 
 
 DETECTOR = Detector("fatal", detect, times_quiet=True)
