@@ -161,6 +161,20 @@ def test_addresses_that_the_cdk_would_give_one_id_are_both_subscribed():
     assert len(of_type(render(stack), "SNS::Subscription")) == 2
 
 
+def test_the_construct_takes_a_fallback_owners_and_policies_as_arguments():
+    given = {
+        "email": "platform@example.com",
+        "default_recipients": "fallback",
+        "owner_email": "{owner}@example.com",
+        "policies": [{"name": "vision", "match": {"tags": {"team": "vision"}}, "email": ["vision@example.com"]}],
+    }
+    stack = new_stack()
+    Watchdog(stack, "Watchdog", **given)
+    whole = render(stack)
+    variables = functions(whole)["check"]["Environment"]["Variables"]
+    assert Deployment.from_environment(variables, lambda: str(whole)).settings == Settings(**given)
+
+
 def test_200_policies_fit_and_their_recipients_may_be_subscribed():
     policies = [
         {"name": f"team {n}", "match": {"tags": {"team": f"{n}"}}, "email": f"team-{n}@example.net", "patience": 60 + n}
