@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.detection.kinds import KINDS, deal, generate
 from benchmarks.detection.measure import measure
+from benchmarks.detection.probed import with_probe_lines
 from benchmarks.detection.report import report, shortfalls, wrong_jobs
 from benchmarks.detection.timelines import timeline
 from benchmarks.detection.trace import Case
@@ -53,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     which("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="generate only these kinds")
     which("--only", nargs="+", type=_case_of, metavar="JOB", help="play only these jobs, each with its group")
     add("--wrong", action="store_true", help="also list the jobs that Stallwatch got wrong")
-    add("--save", type=Path, metavar="FOLDER", help="write each job there as a timeline for `stallwatch replay`")
+    add("--save", type=Path, metavar="FOLDER", help="write each job there for `stallwatch replay`, also with the probe")
     return parser
 
 
@@ -69,6 +70,7 @@ def _saved(cases: Iterable[Case], folder: Path) -> Iterator[Case]:
     for case in cases:
         for trace in case.traces:
             write_timeline(timeline(trace), folder / f"{trace.name}.jsonl")
+            write_timeline(timeline(with_probe_lines(trace)), folder / f"{trace.name}.probed.jsonl")
         yield case
 
 

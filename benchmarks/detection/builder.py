@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 
@@ -19,6 +20,7 @@ from benchmarks.detection.trace import (
     Output,
     Owed,
     Pause,
+    Stretch,
     Trace,
     Write,
 )
@@ -50,8 +52,6 @@ class Builder:
         self.has_metrics = self.uploads = True
         self.dead = False
         self.flush_every = 0.0
-        # How late a line reaches CloudWatch, by the time at which it was printed.
-        self.lag: Callable[[float], float] | None = None
         self.step = 0
         self.t = self._began = self._saved_at = self._synced_at = self.between(2, 12)
         self._jitter, self.save_every = rng.choice((0.02, 0.1, 0.35)), self.between(10, 90)
@@ -60,7 +60,6 @@ class Builder:
         self._all_hosts_log = rng.random() < 0.3
         self._monitor = rng.choice(list(noise.MONITORS.values())) if rng.random() < 0.15 else None
         self._loss = 3.0
-        self._loads: list[tuple[float, Load | None]] = []
         self.working = self._working_load()
 
     def between(self, shortest: float, longest: float) -> float:
@@ -79,17 +78,21 @@ class Builder:
         """A blocked process uses under 1% of a core. Some hosts are untidy: an agent wakes, or memory creeps."""
         cpu = self.rng.uniform(0.05, 0.6)
         spikes, leak = self.rng.choices(((0, 0), (0.03, 0), (0, 0.005), (0, 0.03)), (85, 5, 5, 5))[0]
-        return Load((cpu, cpu * 1.5), wander=0.004, spikes=spikes, leak=leak)
+        return Load((cpu, cpu * 1.5), wander=0.004, spikes=spikes, leak=leak, does="asleep")
 
     def nearly_idle(self) -> Load:
         """The work is done elsewhere, and the hosts only send requests."""
         cpu = self.rng.uniform(0.3, 9)
-        return Load((cpu, cpu * 1.5))
+        return Load((cpu, cpu * 1.5), does="calling")
+
+    def flat_work(self) -> Load:
+        """Real work, which from outside looks like ranks that wait."""
+        return replace(self.spinning(), does="computing")
 
     def spinning(self, gpus_off: float = 0) -> Load:
-        """Each rank polls on a core of its own, and its GPU reads exactly 100."""
+        """Each rank waits in a collective. It polls on a core of its own, and its GPU reads exactly 100."""
         cpu = 100 * self.trace.machine.gpus
-        return Load((cpu, cpu + 8), (100, 100), wander=0.004, gpus_off=gpus_off)
+        return Load((cpu, cpu + 8), (100, 100), wander=0.004, gpus_off=gpus_off, does="waiting")
 
     def prints(self, formats: Mapping[str, Format], *, only: bool = False) -> None:
         """Report progress in one of these formats. With `only`, nothing else shows it."""
@@ -126,6 +129,7 @@ class Builder:
         """Work until the next line of progress."""
         took = self.period * self.rng.lognormvariate(0, self._jitter)
         self.wait(took, self.working, reason=BETWEEN_REPORTS)
+        self._acts_every(took / self._stride)
         self.step += self._steps_a_line
         loss = (0.3 + 3 / (1 + self.step / self._steps_a_line / 40)) * self.rng.uniform(0.95, 1.05)
         self._loss = math.nan if self.dead else loss
@@ -168,17 +172,25 @@ class Builder:
             self.trace.writes.append(Write(self._began + n * every, output, 0, 0, file(n)))
 
     def wait(self, seconds: float, load: Load, chatter: Chatter | None = None, *, reason: str = "waiting") -> None:
-        self._loads.append((self.t, load))
+        self.trace.stretches.append(Stretch(self.t, load))
         self.trace.pauses.append(Pause(self.t, self.t + seconds, reason))
         if chatter:
-            self._chatter(self.rng.choice(list(chatter.values())), self.t, self.t + seconds)
+            name, line = self.rng.choice(list(chatter.items()))
+            every = self._chatter(line, self.t, self.t + seconds)
+            if load.does == "calling" or (load.does == "asleep" and name in noise.AFTER_A_CALL):
+                self._acts_every(every)
         self.t += seconds
 
-    def _chatter(self, line: noise.Noise, begin: float, end: float) -> None:
+    def _acts_every(self, seconds: float) -> None:
+        self.trace.stretches[-1] = self.trace.stretches[-1]._replace(acts_every=seconds)
+
+    def _chatter(self, line: noise.Noise, begin: float, end: float) -> float:
+        """Gives the seconds between two lines."""
         every = self.between(0.5, 5)
         for repeat in range(1, int((end - begin) / every) + 1):
             t = begin + repeat * every
             self.say(line(self._step(t, self.period), repeat, t - begin, self.rng), at=t)
+        return every
 
     def rewind(self, share: float) -> None:
         self.step = int(self.step * share) // self._steps_a_line * self._steps_a_line
@@ -186,7 +198,7 @@ class Builder:
     def interrupt(self) -> None:
         """The spot instances are taken away, and the job later resumes from an earlier step."""
         self.trace.statuses.append((self.t + 1, "Interrupted"))
-        self._loads.append((self.t, None))
+        self.trace.stretches.append(Stretch(self.t, None))
         self.t += self.between(5, 120)
         self.trace.statuses.append((self.t, "Starting"))
         self.t += self.between(2, 8)
@@ -200,6 +212,7 @@ class Builder:
         """The work ceases somewhere between two lines of progress."""
         self.t += self.rng.uniform(0, self.period if self.step else 30)
         self.goes_wrong()
+        self.trace.is_still = True
         self.wait(WATCHED_AFTER_HANG, load, chatter)
 
     def finish(self) -> Trace:
@@ -209,11 +222,12 @@ class Builder:
             self._chatter_beside_the_work(self._monitor)
         trace.statuses.append((trace.end, "Completed" if trace.hung_at is None else "MaxRuntimeExceeded"))
         trace.lines = sorted((line for line in trace.lines if line.t < trace.end), key=lambda line: line.t)
-        if self.lag:
-            trace.lines = [line._replace(late=line.late + self.lag(line.t)) for line in trace.lines]
+        if trace.lag:
+            trace.lines = [line._replace(late=line.late + trace.lag(line.t)) for line in trace.lines]
         trace.writes.sort(key=lambda write: write.t)
         if self.has_metrics:
-            trace.points = list(hosts.points(trace.machine, trace.hosts, self._loads, trace.end, self.rng))
+            loads = [(stretch.begin, stretch.load) for stretch in trace.stretches]
+            trace.points = list(hosts.points(trace.machine, trace.hosts, loads, trace.end, self.rng))
         return trace
 
     def _chatter_beside_the_work(self, monitor: noise.Noise) -> None:

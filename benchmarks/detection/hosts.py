@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Span = tuple[float, float]
 
@@ -42,9 +42,17 @@ class Load:
     spikes: float = 0
     # GPU use dips below `gpu` by a little, and by how little changes from one stretch to the next.
     steady: bool = False
+    # The rest shows only to the probe. "waiting" is in a collective, for all ranks but those of `gpus_off`.
+    does: Literal["computing", "calling", "asleep", "waiting"] = "computing"
+    rank_died: bool = False
+    # Bytes a second.
+    disk: int = 0
+    network: int = 0
 
 
 ONE_CORE = Load((98, 104), wander=0.2)
+# Bytes a second. Any rate that a real transfer has is far above what the rule takes for data that moves.
+TRANSFER = 1_000_000
 
 # How far a steady trainer's GPU use varies during one stretch, in points a GPU, and the share of such stretches.
 # They are fitted to the real runs that docs/detection.md describes.
@@ -89,7 +97,7 @@ def points(
             if machine.gpus:
                 dip = rng.uniform(0, widths[minute // 60])
                 values["GPUUtilization"] = fmean(
-                    _gpus_on(load, machine, host, hosts) * (rng.uniform(*load.gpu) - dip * load.steady)
+                    gpus_on(load, machine, host, hosts) * (rng.uniform(*load.gpu) - dip * load.steady)
                     for load in halves
                 )
             yield Point(minute, minute + 60 + delay + rng.uniform(0, 20), host, values)
@@ -103,6 +111,6 @@ def _widths(minutes: int, rng: Random) -> list[float]:
     return widths
 
 
-def _gpus_on(load: Load, machine: Machine, host: int, hosts: int) -> int:
+def gpus_on(load: Load, machine: Machine, host: int, hosts: int) -> int:
     off = round(load.gpus_off * machine.gpus * hosts) - host * machine.gpus
     return machine.gpus - min(machine.gpus, max(0, off))

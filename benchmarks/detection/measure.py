@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from benchmarks.detection.baselines import BASELINES, judge
 from benchmarks.detection.outcome import Outcome
-from benchmarks.detection.report import IDLE_ONLY, WITH_SPINNING, Results
+from benchmarks.detection.probed import with_probe_lines
+from benchmarks.detection.report import IDLE_ONLY, WITH_PROBE, WITH_SPINNING, Results
 from benchmarks.detection.trace import HOUR, Case, Trace
 from benchmarks.detection.watch import watch
 
@@ -22,6 +23,7 @@ def measure(cases: Iterable[Case], on_progress: Callable[[int], object] = lambda
         differs = any(map(_stopped_with_gpus_in_use, traces, with_spinning))
         results[IDLE_ONLY] += watch(traces, stop_spinning=False) if differs else with_spinning
         results[WITH_SPINNING] += with_spinning
+        results[WITH_PROBE] += watch([with_probe_lines(trace) for trace in traces], stop_spinning=False)
         for baseline in BASELINES:
             results[baseline] += [judge(baseline, trace) for trace in traces]
         on_progress(len(results[IDLE_ONLY]))

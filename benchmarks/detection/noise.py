@@ -80,6 +80,9 @@ FAILURE_COUNTERS: dict[str, Noise] = {
     ),
 }
 
+# Each of these lines follows a call to a remote service, be it one that fails. The probe knows a tracker's calls.
+AFTER_A_CALL = {"timed wait", *RETRIES, *FAILURE_COUNTERS} - {"wandb"}
+
 # These are real work, but the trainer that they serve has ceased to step.
 SIDE_LOOPS: dict[str, Noise] = {
     "actors": lambda s, n, waited, rng: f"(Actor pid=812) collected episode {n * 3}, length {rng.randint(80, 400)}",

@@ -31,7 +31,8 @@ class Outcome:
     @classmethod
     def of(cls, trace: Trace, alerts: Iterable[Alert], stopped_at: float | None) -> Outcome:
         """Keeps only the truth about the job: a whole run's lines and metrics would fill the memory."""
-        return cls(replace(trace, lines=[], writes=[], scraped=[], points=[]), tuple(sorted(set(alerts))), stopped_at)
+        truth = replace(trace, lines=[], writes=[], scraped=[], points=[], stretches=[])
+        return cls(truth, tuple(sorted(set(alerts))), stopped_at)
 
     @property
     def hung(self) -> bool:

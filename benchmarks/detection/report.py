@@ -15,7 +15,8 @@ from stallwatch_sandbox.services.pricing import PRICES
 
 IDLE_ONLY = "Stallwatch, `stop`"
 WITH_SPINNING = "Stallwatch, `stop` and `stop_spinning`"
-OURS = (IDLE_ONLY, WITH_SPINNING)
+WITH_PROBE = "Stallwatch, `stop` and the probe"
+OURS = (IDLE_ONLY, WITH_SPINNING, WITH_PROBE)
 LEAST_ALERTED = 0.98
 # Few of the generated jobs' types have a cited price, so every hang is priced as if it were this job's.
 _PRICED_TYPE, _PRICED_HOSTS = "ml.p5.48xlarge", 4
@@ -35,12 +36,14 @@ Results = Mapping[str, Outcomes]
 def report(results: Results) -> str:
     ours = results[IDLE_ONLY]
     hung, twins = len(_of(ours, Group.HUNG)), len(_of(ours, Group.INDISTINGUISHABLE))
-    stops = ("Stopped by `stop` / with `stop_spinning`", "Stopped by S3 silence / log silence / idle")
+    stops = ("Stopped by `stop` / with `stop_spinning` / with the probe", "Stopped by S3 silence / log silence / idle")
     healthy = ("Kind", "What happens", "Jobs", "Needless alerts", "`blind` notices", "Alerted twice", *stops)
+    alerted = ("Alerted / with the probe", "Minutes to alert")
     split = (f"Of the {len(ours) - twins} that can be told apart", f"Of the {twins} that can't")
+    caught = ("Hangs alerted", "Hangs stopped", f"Of the {len(_still(ours))} that have gone still")
     sections = {
         f"{len(ours)} jobs: {len(ours) - hung} healthy, and {hung} that hang": _table(
-            ("Rule", "False stops", *split, "Hangs alerted", "Hangs stopped", "Minutes to alert", "To stop"),
+            ("Rule", "False stops", *split, *caught, "Minutes to alert", "To stop"),
             (_summary(name, outcomes) for name, outcomes in results.items()),
         )
         + "\n\nMinutes are the median / 95th percentile.",
@@ -55,7 +58,7 @@ def report(results: Results) -> str:
         )
         + f"\n\n{_alerts_in_words(ours)}",
         "Hung jobs": _table(
-            ("Kind", "What happens", "Jobs", "Alerted", "Minutes to alert", "Minutes to stop, with both", *stops),
+            ("Kind", "What happens", "Jobs", *alerted, "Minutes to stop, with the probe", *stops),
             (_hung_row(*pair) for pair in _by_kind(results, Group.HUNG)),
         ),
         "Healthy jobs": _table(healthy, (_healthy_row(*pair) for pair in _by_kind(results, Group.HEALTHY))),
@@ -71,7 +74,10 @@ def shortfalls(results: Results) -> list[str]:
     found = []
     for name in OURS:
         outcomes, hung = results[name], _of(results[name], Group.HUNG)
-        if stops := sum(each.false_stop for each in _of(outcomes, Group.HEALTHY, Group.HUNG)):
+        told_apart = [*_of(outcomes, Group.HEALTHY, Group.HUNG)]
+        if name == WITH_PROBE:
+            told_apart += [each for each in outcomes if each.trace.kind == "long-flat-work"]
+        if stops := sum(each.false_stop for each in told_apart):
             found.append(f"{name}: false stops of jobs that can be told from hangs: {stops}")
         if len(_to_alert(hung)) < LEAST_ALERTED * len(hung):
             found.append(f"{name}: only {len(_to_alert(hung))} of {len(hung)} hangs were alerted")
@@ -83,14 +89,17 @@ def shortfalls(results: Results) -> list[str]:
 def wrong_jobs(results: Results) -> str:
     """One row for each job that Stallwatch got wrong. Those with only needless alerts come last."""
     rows = []
-    for plain, spinning in zip(results[IDLE_ONLY], results[WITH_SPINNING], strict=True):
+    for plain, spinning, probed in zip(*(results[name] for name in OURS), strict=True):
         mistakes = list(_mistakes(plain))
         mistakes += [f"{each} with `stop_spinning`" for each in _mistakes(spinning) if each not in mistakes]
+        mistakes += [f"{each} with the probe" for each in _mistakes(probed)]
+        if probed.trace.is_still and probed.stopped_at is None:
+            mistakes.append("no stop with the probe")
         if mistakes or plain.needless:
             trace, what = plain.trace, ", ".join(mistakes) or "needless alert"
-            row = (trace.name, trace.kind, trace.log_format or "none", what, _story(spinning))
+            row = (trace.name, trace.kind, trace.log_format or "none", what, _story(spinning), _story(probed))
             rows.append((not mistakes, row))
-    header = ("Job", "Kind", "Log format", "Mistake", "What happened with both settings, by minute")
+    header = ("Job", "Kind", "Log format", "Mistake", "With `stop_spinning`, by minute", "With the probe")
     return f"### Jobs that went wrong\n\n{_table(header, (row for _, row in sorted(rows)))}"
 
 
@@ -112,6 +121,10 @@ def _story(each: Outcome) -> str:
 
 def _of(outcomes: Outcomes, *groups: Group) -> Outcomes:
     return [each for each in outcomes if KINDS[each.trace.kind].group in groups]
+
+
+def _still(outcomes: Outcomes) -> Outcomes:
+    return [each for each in outcomes if each.trace.is_still]
 
 
 def _by_kind(results: Results, group: Group) -> Iterator[tuple[str, Results]]:
@@ -145,7 +158,8 @@ def _summary(name: str, outcomes: Outcomes) -> Row:
     alerts, stops, hung = _to_alert(outcomes), _to_stop(outcomes), len(_of(outcomes, Group.HUNG))
     false = [each for each in outcomes if each.false_stop]
     twins = len(_of(false, Group.INDISTINGUISHABLE))
-    caught = _share(len(alerts), hung), _share(len(stops), hung)
+    still = _still(outcomes)
+    caught = _share(len(alerts), hung), _share(len(stops), hung), _share(len(_to_stop(still)), len(still))
     return name, len(false), len(false) - twins, twins, *caught, _spread(alerts), _spread(stops)
 
 
@@ -177,8 +191,8 @@ def _alerts_in_words(ours: Outcomes) -> str:
 
 def _hung_row(kind: str, part: Results) -> Row:
     stopped = (" / ".join(str(len(_to_stop(part[name]))) for name in names) for names in (OURS, BASELINES))
-    alerts, stops = _to_alert(part[IDLE_ONLY]), _to_stop(part[WITH_SPINNING])
-    counts = len(part[IDLE_ONLY]), len(alerts)
+    alerts, stops = _to_alert(part[IDLE_ONLY]), _to_stop(part[WITH_PROBE])
+    counts = len(part[IDLE_ONLY]), f"{len(alerts)} / {len(_to_alert(part[WITH_PROBE]))}"
     return f"`{kind}`", KINDS[kind].description, *counts, _spread(alerts), _spread(stops), *stopped
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from benchmarks.detection.hosts import Machine, Point
+from benchmarks.detection.hosts import Load, Machine, Point
 
 MINUTE, HOUR = 60, 3600
 
@@ -41,6 +42,15 @@ class Pause(NamedTuple):
     reason: str
 
 
+class Stretch(NamedTuple):
+    """It lasts until the next one begins. With no load, there are no hosts."""
+
+    begin: float
+    load: Load | None
+    # The seconds between its optimizer steps if it computes, and otherwise between its remote calls. 0 is never.
+    acts_every: float = 0
+
+
 @dataclass
 class Trace:
     name: str
@@ -62,12 +72,17 @@ class Trace:
     scraped: list[tuple[float, float]] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    # How late a line reaches CloudWatch, by the time at which it was printed.
+    lag: Callable[[float], float] | None = field(default=None, compare=False)
     in_outage: bool = False
     # From when until when S3 refuses the watchdog too.
     s3_down: tuple[float, float] | None = None
     # When it hung, died or slowed, and the alert that it is owed from then on.
     hung_at: float | None = None
     owed: Owed = "stalled"
+    # Its work has ceased. A job that loops, or trains to no purpose, still moves.
+    is_still: bool = False
     end: float = 0
 
     @property

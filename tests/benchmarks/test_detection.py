@@ -7,7 +7,7 @@ from benchmarks.detection.baselines import BASELINES, judge
 from benchmarks.detection.hosts import ONE_GPU, Point
 from benchmarks.detection.kinds import generate
 from benchmarks.detection.outcome import Alert, Outcome
-from benchmarks.detection.report import IDLE_ONLY, WITH_SPINNING, report, shortfalls, wrong_jobs
+from benchmarks.detection.report import IDLE_ONLY, OURS, WITH_PROBE, WITH_SPINNING, report, shortfalls, wrong_jobs
 from benchmarks.detection.trace import BETWEEN_REPORTS, HOUR, LogLine, Pause, Trace, Write
 from benchmarks.detection.watch import watch
 from stallwatch.config.settings import Settings
@@ -25,7 +25,7 @@ def outcome(*alerts, stopped_at=None, **truth):
 
 
 def by_every_rule(*outcomes):
-    return dict.fromkeys((IDLE_ONLY, WITH_SPINNING, *BASELINES), outcomes)
+    return dict.fromkeys((*OURS, *BASELINES), outcomes)
 
 
 def fired(baseline, **shown):
@@ -35,12 +35,12 @@ def fired(baseline, **shown):
 def test_a_run_prints_every_rule_and_saves_a_timeline_that_replays_alike(capsys, tmp_path):
     assert main(["--seed", "0", "--only", "lingers-1", "--wrong", "--save", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
-    for rule in (IDLE_ONLY, WITH_SPINNING, "30 min of S3 silence", "30 min of log silence", "30 idle minutes"):
+    for rule in (*OURS, "30 min of S3 silence", "30 min of log silence", "30 idle minutes"):
         assert f"| {rule} | " in printed
-    replayed = play(read_timeline(tmp_path / "lingers-1.jsonl"), Settings(stop=True))
+    replayed = play(read_timeline(tmp_path / "lingers-1.probed.jsonl"), Settings(stop=True))
     (stop,) = (action.t for action in replayed.actions if action.action == "stop")
     minutes = (stop - generate(0, "lingers", 1).traces[0].hung_at) / 60
-    assert f"| {minutes:.0f} / {minutes:.0f} | 1 / 1 |" in printed
+    assert f"| {minutes:.0f} / {minutes:.0f} | 1 / 1 / 1 |" in printed
 
 
 @pytest.mark.parametrize("arguments", [["--jobs", "0"], ["--kinds", "none"], ["--only", "steady"], ["--only", "7"]])
@@ -83,7 +83,7 @@ def test_acting_before_the_hang_is_a_mistake_and_not_a_catch():
     late = outcome((1200, "stalled"), stopped_at=2400, kind="idle-hang", hung_at=600)
     assert (len(early.needless), early.false_stop, early.minutes_to_alert, early.minutes_to_stop) == (1, 1, None, None)
     assert (len(late.needless), late.false_stop, late.minutes_to_alert, late.minutes_to_stop) == (0, 0, 10, 30)
-    assert shortfalls({IDLE_ONLY: [late], WITH_SPINNING: [late, early]}) == [
+    assert shortfalls(by_every_rule(late) | {WITH_SPINNING: [late, early]}) == [
         f"{WITH_SPINNING}: false stops of jobs that can be told from hangs: 1",
         f"{WITH_SPINNING}: only 1 of 2 hangs were alerted",
     ]
@@ -120,6 +120,17 @@ def test_the_headline_counts_jobs_that_cannot_be_told_from_hangs():
     assert shortfalls(results) == []
 
 
+def test_stopping_silent_work_misses_a_target_only_with_the_probe():
+    results = by_every_rule(outcome(stopped_at=1800, kind="long-flat-work"))
+    assert shortfalls(results) == [f"{WITH_PROBE}: false stops of jobs that can be told from hangs: 1"]
+
+
+def test_stops_are_a_share_of_all_hangs_and_of_those_that_have_gone_still():
+    still = {"kind": "idle-hang", "hung_at": 600, "is_still": True}
+    hangs = [outcome(stopped_at=2400, **still), outcome(**still), *[outcome(kind="crash-loop", hung_at=600)] * 2]
+    assert f"| {WITH_PROBE} | 0 | 0 | 0 | 0 (0.0%) | 1 (25.0%) | 1 (50.0%) |" in report(by_every_rule(*hangs))
+
+
 def test_a_hang_that_is_never_stopped_costs_all_the_time_that_it_was_watched():
     hang = {"kind": "idle-hang", "hung_at": HOUR, "end": 7 * HOUR}
     slowed = outcome(kind="slowdown", hung_at=HOUR, end=7 * HOUR, owed="slowed")
@@ -136,8 +147,9 @@ def test_rates_count_only_healthy_hours_in_training():
 def test_the_list_of_wrong_jobs_says_what_happened():
     spared = outcome(kind="long-flat-work")
     others = [outcome(), outcome((60, "outage"), kind="sweep", hung_at=0)]
-    listed = wrong_jobs({IDLE_ONLY: [spared, *others], WITH_SPINNING: [replace(spared, stopped_at=600), *others]})
+    listed = wrong_jobs(by_every_rule(spared, *others) | {WITH_SPINNING: [replace(spared, stopped_at=600), *others]})
     assert listed.splitlines()[4:] == [
-        "| long-flat-work-1 | long-flat-work | none | false stop with `stop_spinning` | 10 STOP |",
-        "| sweep-1 | sweep | none | no `stalled`, false `outage` | 0 WENT WRONG, 1 outage |",
+        "| long-flat-work-1 | long-flat-work | none | false stop with `stop_spinning` | 10 STOP |  |",
+        "| sweep-1 | sweep | none | no `stalled`, false `outage`, no `stalled` with the probe, false `outage` with the "
+        "probe | 0 WENT WRONG, 1 outage | 0 WENT WRONG, 1 outage |",
     ]

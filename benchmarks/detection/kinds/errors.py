@@ -35,7 +35,7 @@ def timeout_lingers(b: Builder) -> None:
 @kind(Group.HUNG, "a rank dies, perhaps before the first step, and the job lingers", 4, MANY_GPUS)
 def death_lingers(b: Builder) -> None:
     b.rng.choice((begin, begin, evaluation, Builder.start))(b)
-    _hang_with(b, b.rng.choice(DEATHS), _waiting(b))
+    _hang_with(b, b.rng.choice(DEATHS), replace(_waiting(b), rank_died=True))
 
 
 @kind(Group.HUNG, "a rank dies on Trainium, and the job lingers", 1, TRAINIUM)
@@ -50,5 +50,5 @@ def survived_error(b: Builder) -> None:
     b.reports_within(3)
     begin(b)
     b.say(b.rng.choice(SURVIVED))
-    b.wait(b.between(40, 85), b.rng.choice((b.spinning(), replace(b.spinning(), gpu=(99.5, 100)))))
+    b.wait(b.between(40, 85), b.rng.choice((b.flat_work(), replace(b.flat_work(), gpu=(99.5, 100)))))
     b.train()

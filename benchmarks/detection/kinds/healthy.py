@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from benchmarks.detection.builder import Builder
 from benchmarks.detection.formats import FORMATS, WITH_A_LOSS, bar
-from benchmarks.detection.hosts import GPU, MANY_GPUS, ONE_CORE, TRAINIUM, Load
+from benchmarks.detection.hosts import GPU, MANY_GPUS, ONE_CORE, TRAINIUM, TRANSFER, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind, perhaps
 from benchmarks.detection.noise import COLLECTIVES, RETRIES, WAITS
 from benchmarks.detection.trace import HOUR, MINUTE
@@ -45,7 +45,7 @@ def save(b: Builder) -> None:
     seconds, shards, cpu = b.between(10, 180), b.rng.randint(1, 4), b.rng.uniform(8, 120)
     load = Load((cpu, cpu * 1.3), wander=b.rng.choice((0.2, 2)), writes=b.rng.uniform(1, 15) * MINUTE / seconds)
     for _ in range(shards):
-        b.wait(seconds / shards, load)
+        b.wait(seconds / shards, replace(load, disk=TRANSFER))
         b.write("checkpoints")
     b.train()
 
@@ -71,7 +71,7 @@ def skipping(b: Builder) -> None:
 def download(b: Builder) -> None:
     b.start()
     seconds = b.between(15, 120)
-    b.wait(seconds, Load((6, 18), writes=b.rng.uniform(1, 40) * MINUTE / seconds))
+    b.wait(seconds, Load((6, 18), writes=b.rng.uniform(1, 40) * MINUTE / seconds, network=TRANSFER))
     b.train()
 
 
@@ -98,7 +98,7 @@ def remote_work(b: Builder) -> None:
 def barrier(b: Builder) -> None:
     begin(b)
     seconds = b.between(15, 150)
-    load = b.spinning(1 / b.trace.machine.gpus / b.trace.hosts)
+    load = replace(b.spinning(1 / b.trace.machine.gpus / b.trace.hosts), disk=TRANSFER)
     b.wait(seconds, replace(load, writes=b.rng.uniform(0.5, 10) * MINUTE / seconds), perhaps(b, COLLECTIVES))
     b.train()
 
@@ -199,5 +199,5 @@ def long_idle_wait(b: Builder) -> None:
 @kind(Group.INDISTINGUISHABLE, "silent work on exactly flat GPUs for 90 minutes to 5 hours", 2, GPU)
 def long_flat_work(b: Builder) -> None:
     begin(b)
-    b.wait(b.between(90, 300), b.spinning())
+    b.wait(b.between(90, 300), b.flat_work())
     b.train()

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from benchmarks.detection.builder import Builder, Chatter
 from benchmarks.detection.formats import FORMATS
-from benchmarks.detection.hosts import GPU, Load
+from benchmarks.detection.hosts import GPU, TRANSFER, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind
 from benchmarks.detection.trace import MINUTE
 from benchmarks.detection.wordings import API_CALLS, BESIDE_A_WORD, MISLEADING_WORDS, TABLES, THROUGHPUTS, UPLOADS
 
 
-def _remote_phase(b: Builder, lines: Chatter) -> None:
+def _remote_phase(b: Builder, lines: Chatter, network: int = 0) -> None:
     begin(b)
-    b.wait(b.between(45, 150), b.nearly_idle(), lines)
+    b.wait(b.between(45, 150), replace(b.nearly_idle(), network=network), lines)
     b.train(b.period)
 
 
@@ -28,7 +30,7 @@ def misleading_words(b: Builder) -> None:
 
 @kind(Group.HEALTHY, "a slow upload", 3)
 def upload(b: Builder) -> None:
-    _remote_phase(b, UPLOADS)
+    _remote_phase(b, UPLOADS, TRANSFER)
 
 
 @kind(Group.HEALTHY, "a stream of successful API calls", 3)
@@ -39,7 +41,7 @@ def api_calls(b: Builder) -> None:
 @kind(Group.HEALTHY, "only a changing throughput, on idle or flat hosts", 3, GPU)
 def throughput(b: Builder) -> None:
     begin(b)
-    b.wait(b.between(100, 150), b.rng.choice((b.nearly_idle(), b.spinning())), THROUGHPUTS)
+    b.wait(b.between(100, 150), b.rng.choice((b.nearly_idle(), b.flat_work())), THROUGHPUTS)
     b.train(b.period)
 
 
@@ -50,7 +52,7 @@ def late_logs(b: Builder) -> None:
     b.reports_within(3)
     begin(b)
     since, most, growth = b.t, b.between(35, 90), b.rng.uniform(0.5, 2)
-    b.lag = lambda t: min(most, max(0, t - since) * growth)
+    b.trace.lag = lambda t: min(most, max(0, t - since) * growth)
     b.train(most / growth + most + 30 * MINUTE)
 
 
@@ -61,7 +63,7 @@ def large_disk(b: Builder) -> None:
     if b.rng.random() < 0.5:
         b.train()
     points_a_minute = 100 * b.rng.uniform(10e6, 50e6) * MINUTE / b.rng.uniform(8e12, 30e12)
-    b.wait(b.between(45, 150), Load((3, 12), writes=points_a_minute))
+    b.wait(b.between(45, 150), Load((3, 12), writes=points_a_minute, network=TRANSFER))
     b.train()
 
 
