@@ -1,6 +1,7 @@
 """An email is short, leads with what matters, and offers only what fits."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +75,13 @@ def test_the_recovery_of_a_run_that_went_in_circles_counts_from_its_last_step():
         story = Story(aws).train(30)
         story.run(99, "one core", lambda: story.job.log(f"rollout step {int(story.now)} done")).train(15)
     assert re.search(r"after a stall of 1 h (3\d|40) min", story.email("recovered"))
+
+
+def readme_alert():
+    with watchdog(stop=True) as aws:
+        job = ProbedJob(aws, hosts=4, name="llama-sft")
+        return "\n".join(job.run(20, job.training).run(15, job.stuck_loader).job.messages[0].email.splitlines()[:6])
+
+
+def test_the_readme_shows_a_real_alert():
+    assert f"```text\n{readme_alert()}\n```" in (Path(__file__).parents[2] / "README.md").read_text("utf-8")

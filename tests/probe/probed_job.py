@@ -15,10 +15,10 @@ BUSY = [{"cpu": 900, "gpu": 560}, {"cpu": 1400, "gpu": 780}]
 
 
 class ProbedJob:
-    def __init__(self, aws, hosts=2, *, tags=None, **request):
+    def __init__(self, aws, hosts=2, *, name="job", tags=None, **request):
         request.setdefault("instance_type", "ml.p5.48xlarge")
         tags = {f"stallwatch:{name}": value for name, value in (tags or {}).items()}
-        self.aws, self.job, self.world = aws, aws.create_job("job", hosts=hosts, tags=tags, **request), 8 * hosts
+        self.aws, self.job, self.world = aws, aws.create_job(name, hosts=hosts, tags=tags, **request), 8 * hosts
         self.usage, self.lag, self._says = None, 0, lambda ranks: None
         self.job.every(PERIOD, self._report, start=aws.t + PERIOD)
         self.job.every(60, lambda: self.job.usage(**(self.usage or BUSY[int(aws.t / 60) % 2])), start=aws.t + 60)
