@@ -167,6 +167,7 @@ def test_a_thousand_ranks_are_bounded_and_leave_the_culprits_stack():
         *((file, True) for file in ("/opt/ml/code/train.py", "train.py", "src/data/loader.py", "/workspace/lib/a.py")),
         *((file, False) for file in (LINEAR[0], WAIT[0], "<frozen runpy>", "/opt/conda/bin/torchrun", "threading.py")),
         *((file, False) for file in ("torch/nn/linear.py", "/usr/lib/python3/dist-packages/a.py", "ray/_raylet.pyx")),
+        ("/opt/ml/code/stallwatch_probe/loop.py", False),
     ],
 )
 def test_whose_code_a_frame_is(file, is_own):

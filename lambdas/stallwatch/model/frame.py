@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 LONGEST_FILE, LONGEST_FUNCTION = 200, 80
 
-# Installed packages, the standard library, their scripts, and code that a tool generated or fetched.
+# Installed packages, the standard library, their scripts, code that a tool generated or fetched, and the probe.
 _NOT_OWN = re.compile(
     r"^<|^$|(?:^|/)(?:site|dist)-packages/|(?:^|/)lib(?:64)?/python\d[\d.]*+t?/|/bin/[^/.]++$|\.(?:pyx|pxi|so|cc?|cpp|h)$"
-    r"|/torchinductor_|/__autograph_generated_|/\.cache/"
+    r"|/torchinductor_|/__autograph_generated_|/\.cache/|(?:^|/)stallwatch_probe/"
 )
 # py-spy cuts a path down to its package, so only the package's name is left to go by.
 _PACKAGES = frozenset(
