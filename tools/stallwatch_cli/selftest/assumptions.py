@@ -135,9 +135,9 @@ def _unchanged_files(seen: Observations, _: Settings) -> Judgement:
             return _unchecked(f"nothing reached {folder} while the job ran")
         repeats = [(old, new) for uploads in files for old, new in pairwise(uploads) if old.size == new.size]
         again += len(repeats)
-        new_etags += sum(old.etag != new.etag for old, new in repeats)
+        new_etags += (renewed := sum(old.etag != new.etag for old, new in repeats))
         changed_at = max(next(each.at for each in uploads if each.size == uploads[-1].size) for uploads in files)
-        if repeats and seen.watchdog_saw.get(source, 0) > changed_at + seen.plan.pace.threshold + _SLACK:
+        if renewed and seen.watchdog_saw.get(source, 0) > changed_at + seen.plan.pace.threshold + _SLACK:
             misled.append(SOURCES[source].label)
     detail = f"SageMaker uploaded an unchanged file again {again} times, {new_etags} of them with a new ETag"
     if misled:
