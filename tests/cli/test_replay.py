@@ -115,16 +115,20 @@ def test_without_the_extra_a_command_says_what_to_install(arguments):
     assert (done.returncode, done.stderr) == (1, expected)
 
 
-def test_the_demo_leaves_one_job_alone_restarts_one_and_alerts_on_one(capsys):
+def test_the_demo_leaves_one_job_alone_alerts_on_one_and_restarts_two(capsys):
     played = results(capsys, "demo")
     assert [acts(result) for result in played] == [
         [],
         ["stalled", "stop", "stopped", "restart", "restarted"],
         ["stalled"],
+        ["stalled", "stop", "stopped", "restart", "restarted"],
     ]
-    assert [result["errors"] for result in played] == [[], [], []]
+    assert [result["errors"] for result in played] == [[]] * 4
+    named = played[3]["actions"][0]
+    assert (named["data"]["where"]["line"], named["data"]["suspects"]) == (88, ["algo-2"])
     assert main(["demo", "--emails"]) == 0
     out = capsys.readouterr().out
+    assert "Rank 13 on algo-2" in out[: out.index("Email at")]
     assert out.index(played[1]["actions"][3]["request"]["TrainingJobName"]) < out.index("Email at")
     for alert in (action for result in played for action in result["actions"] if action["action"] == "alert"):
         assert all(line in out for line in (alert["subject"], alert["sms"], *alert["email"].splitlines()))

@@ -14,7 +14,7 @@ from stallwatch.client.status import status_of
 from stallwatch.client.stored import blindness, last_decision, late_by
 from stallwatch.config.deployment import STOPPED_REASON_TAG
 from stallwatch.config.sources import ACTIONS, SOURCES, s3_locations
-from stallwatch.model.diagnosis import HostGroup
+from stallwatch.model.diagnosis import GroupStack, HostGroup
 from stallwatch.model.evidence import ReadFailure, Source
 from stallwatch.model.frame import Frame
 from stallwatch.model.phrases import iso, sentence, span, when
@@ -68,6 +68,7 @@ class Explanation:
     where: Frame | None
     # The same four in sentences.
     diagnosis: list[str]
+    stacks: list[GroupStack]
     hosts: list[HostGroup]
     shell: list[str]
     shell_undo: list[str]
@@ -133,6 +134,7 @@ def explanation_of(snapshot: Snapshot) -> Explanation:
         cause_line=diagnosis.line if diagnosis else None,
         where=diagnosis.where if diagnosis else None,
         diagnosis=cause_lines(diagnosis, s.job.host_count) if diagnosis else [],
+        stacks=list(diagnosis.stacks) if diagnosis else [],
         hosts=list(host_groups(then, suspects)),
         shell=shell,
         shell_undo=undo_commands(s.job, shell),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 from rich.console import Console
 
-from stallwatch.alerts.cause import host_table
+from stallwatch.alerts.cause import host_table, stack_lines
 from stallwatch.config.sources import SOURCES
 from stallwatch_cli import remote_debugging
 from stallwatch_cli.explanation import Explanation
@@ -117,6 +117,7 @@ def _sections(told: Explanation) -> Iterator[_Listing | _Facts]:
     graded = [f"{label:{max(map(len, labels))}} | {line}" for label, line in zip(labels, told.log_lines, strict=True)]
     host = told.suspects[0] if told.suspects else "algo-1"
     yield _Listing("Cause", _Form.LINES, told.diagnosis)
+    yield _Listing("Where each group of ranks stands", _Form.LINES, stack_lines(told.stacks))
     yield _Listing("Findings", _Form.POINTS, [f"{each.kind}: {each.reason}" for each in told.findings])
     yield _Listing("Bear in mind", _Form.POINTS, told.caveats)
     yield _Listing("Problems", _Form.POINTS, [each for each in told.problems if each not in found])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stallwatch.model.diagnosis import CAUSE_WORDS, Cause, Diagnosis, HostGroup
+from stallwatch.model.diagnosis import CAUSE_WORDS, Cause, Diagnosis, GroupStack, HostGroup
 from stallwatch.model.phrases import host_list, sentence
 
 
@@ -32,6 +32,10 @@ def cause_in_a_line(diagnosis: Diagnosis) -> str:
 
 def quoted_cause(diagnosis: Diagnosis) -> str:
     return f"In {diagnosis.line_stream}'s log: {diagnosis.line}" if diagnosis.line_stream else diagnosis.line or ""
+
+
+def stack_lines(stacks: Sequence[GroupStack]) -> list[str]:
+    return [line for group in stacks for line in (group.who, *group.lines)]
 
 
 def cause_in_brief(diagnosis: Diagnosis) -> list[str]:

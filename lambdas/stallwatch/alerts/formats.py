@@ -59,6 +59,7 @@ def data(content: AlertContent, alert_id: str) -> str:
         suspects_are_guess=bool(content.diagnosis and content.diagnosis.suspects_are_guess),
         where=content.diagnosis.where if content.diagnosis else None,
         probe=content.diagnosis.probe if content.diagnosis else None,
+        stacks=content.diagnosis.stacks if content.diagnosis else (),
         hosts=content.hosts,
         cause=content.diagnosis.cause if content.diagnosis else None,
         suspects=content.diagnosis.suspects if content.diagnosis else (),

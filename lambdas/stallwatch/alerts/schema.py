@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from stallwatch.model.diagnosis import HostGroup
+from stallwatch.model.diagnosis import GroupStack, HostGroup
 from stallwatch.model.evidence import Source
 from stallwatch.model.frame import Frame
 
@@ -39,6 +39,7 @@ class AlertData:
     cause_line: str | None = None
     where: Frame | None = None
     probe: str | None = None
+    stacks: Sequence[GroupStack] = ()
     hosts: Sequence[HostGroup] = ()
     rule: str | None = None
     next: str

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -41,6 +42,14 @@ CAUSE_WORDS = {
 
 
 @dataclass(frozen=True, kw_only=True)
+class GroupStack:
+    """Ranks that stand in one place. Without `lines`, their stack is not known or may not be shown."""
+
+    who: str
+    lines: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     cause: Cause
     # Empty unless the evidence singles them out, and then `basis` says how.
@@ -52,6 +61,8 @@ class Diagnosis:
     where: Frame | None = None
     # What the probe shows, in a sentence or two.
     probe: str | None = None
+    # The smallest group first.
+    stacks: tuple[GroupStack, ...] = ()
     # The one log line that shows it, masked, and the host whose stream holds it.
     line: str | None = None
     line_stream: str | None = None

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stallwatch.parsers.probe import LineSplitter
 from stallwatch_cli.render.alert_labels import GOOD_NEWS, alert_label, alert_reason
 from stallwatch_cli.render.terminal import clock_time, plain
 from stallwatch_sandbox.result import ReplayAction, ReplayResult
@@ -58,8 +59,13 @@ def _job_rows(result: ReplayResult) -> Iterator[Row]:
     for line in played:
         if line.type in ("status", "tags", "fault"):
             yield line.t, line.type, _detail(line), ""
-    for kind, line in {line.type: line for line in played if line.type in _LAST_OF}.items():
+    own = (line for line in played if line.type in _LAST_OF and not _is_the_probes(line))
+    for kind, line in {line.type: line for line in own}.items():
         yield line.t, _LAST_OF[kind], _detail(line), "dim"
+
+
+def _is_the_probes(line: TimelineLine) -> bool:
+    return line.type == "log" and LineSplitter().split(line.fields["message"], "")[0] is None
 
 
 def _detail(line: TimelineLine) -> str:
@@ -79,7 +85,7 @@ def _action_row(action: ReplayAction) -> Row:
         return action.t, "stop", "StopTrainingJob was called", "bold red"
     if action.action == "restart":
         return action.t, "restart", f"CreateTrainingJob made {action.request['TrainingJobName']}", "bold green"
-    detail = "\n".join(filter(None, (action.subject, alert_reason(action))))
+    detail = "\n".join(filter(None, (action.subject, alert_reason(action), action.data.get("probe"))))
     return action.t, f"alert: {alert_label(action)}", detail, "green" if action.kind in GOOD_NEWS else "yellow"
 
 

@@ -9,6 +9,7 @@ from stallwatch.model.probe_state import ProbeState, Work
 from stallwatch.rules.diagnosis.stall import Stall, Suspicion
 from stallwatch.rules.probe import wording
 from stallwatch.rules.probe.groups import RankGroup, odd_one_out, rank_groups
+from stallwatch.rules.probe.stacks import group_stacks
 from stallwatch.rules.probe.view import STALE_AFTER, Shows, gone_ranks
 from stallwatch.rules.situation import Situation
 
@@ -51,6 +52,7 @@ def with_what_it_shows(stall: Stall, found: Diagnosis) -> Diagnosis:
         return _at_work(s, found, work)
     if (known := _still(s)) is None or not (groups := rank_groups(known)):
         return replace(found, probe=wording.of_silence(s.probe.silent_hosts)) if s.probe.silent_hosts else found
+    found = replace(found, stacks=group_stacks(groups))
     waiting = [group for group in groups if group.waits_for_others]
     if waiting and (gone := gone_ranks(known.hosts)):
         # A rank that left no traceback stands nowhere, so the line is the one that waits for it.

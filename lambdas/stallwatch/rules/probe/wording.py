@@ -32,6 +32,10 @@ def of_stillness(groups: Sequence[RankGroup], named: RankGroup, waited: float) -
     return said
 
 
+def of_group(group: RankGroup) -> str:
+    return sentence(f"{_who(group.members)}{_in_call([group]) * group.waits_for_others}").removesuffix(".")
+
+
 def of_gone_ranks(gone: Mapping[int, str], waiting: Sequence[RankGroup], are_all: bool) -> str:
     members, several = [Member(host, rank) for rank, host in sorted(gone.items())], len(gone) > 1
     said = sentence(f"{_who(members)} {'are' if several else 'is'} gone")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from stallwatch.alerts.cause import cause_lines, host_cells
-from stallwatch.model.diagnosis import Cause, Diagnosis, HostGroup
+from stallwatch.alerts.cause import cause_lines, host_cells, stack_lines
+from stallwatch.model.diagnosis import Cause, Diagnosis, GroupStack, HostGroup
 from stallwatch.model.frame import Frame
 from stallwatch_cli.history import elapsed
 from stallwatch_cli.render.log_rules import rule_label
@@ -32,8 +32,10 @@ def cause_block(alerts: Sequence[ReplayAction]) -> str:
         cause_is_guess=data["cause_is_guess"],
         suspects_are_guess=data["suspects_are_guess"],
         where=data["where"] and Frame(**data["where"]),
+        probe=data["probe"],
     )
     cause, *suspects = cause_lines(diagnosis, sum(len(group.hosts) for group in groups))
+    stacks = stack_lines([GroupStack(**group) for group in data["stacks"]])
     rows = (
         tag("tr", *(tag("td", cell) for cell in host_cells(group)), class_=group.suspect and "suspect")
         for group in groups
@@ -42,6 +44,7 @@ def cause_block(alerts: Sequence[ReplayAction]) -> str:
         "div",
         tag("p", tag("b", cause), " ", " ".join(suspects)),
         tag("pre", data["cause_line"]) if data["cause_line"] else "",
+        tag("pre", "\n".join(stacks)) if stacks else "",
         tag("table", *rows) if groups else "",
         _last_lines(data),
         tag("p", f"As of the {alert.kind} alert at {elapsed(alert.t)}. Rule: {data['rule']}.", class_="soft"),
