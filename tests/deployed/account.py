@@ -17,8 +17,10 @@ from stallwatch_sandbox.job import BUCKET, training_request
 from stallwatch_sandbox.services.base import ACCOUNT
 from tests.deployed import cloudformation_gaps
 from tests.deployed.lambda_host import hosted
+from tests.probe.real_jobs import Log, job_environment
 
 ROOT = Path(__file__).parents[2]
+TRAINER = Path(__file__).with_name("trainer.py")
 THRESHOLD = 15
 
 
@@ -50,7 +52,7 @@ class Account:
         self.sagemaker, self.logs = server.services(id, self.region)
         self.s3, self.sqs = self.client("s3"), self.client("sqs")
         self.job_events, self.next_tick = [], 0
-        self.processes, self.uploaded = {}, set()
+        self.processes, self.unshipped, self.uploaded = {}, {}, set()
         self.sagemaker.on_change.append(lambda job: self.job_events.append(self.sagemaker.event(job)))
         cleanup.enter_context(cloudformation_gaps.mended())
 
@@ -150,16 +152,18 @@ class Account:
         return self.launch(self.sagemaker.create(request))
 
     def launch(self, job):
-        """As SageMaker does, it fills the checkpoint folder from S3 and starts the script, by the request alone."""
+        """As SageMaker does, it fills the checkpoint folder from S3 and starts the script, which has the probe."""
         checkpoints = self.folder / "checkpoints" / job.name
         checkpoints.mkdir(parents=True)
         for item in self.s3.list_objects_v2(Bucket=self.bucket, Prefix=_checkpoint_prefix(job)).get("Contents", []):
             body = self.s3.get_object(Bucket=self.bucket, Key=item["Key"])["Body"].read()
             (checkpoints / Path(item["Key"]).name).write_bytes(body)
         arguments = [self.folder / "jobs" / job.name, checkpoints, job.details["HyperParameters"]["steps"]]
+        environment = job_environment(self.folder / "hosts" / job.name, SM_CURRENT_HOST="algo-1")
         self.processes[job.name] = process = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("trainer.py"), *arguments]
+            [sys.executable, TRAINER, *arguments], env=environment, stderr=subprocess.PIPE
         )
+        self.unshipped[job.name] = Log(process.stderr).events
         self.cleanup.callback(process.wait)
         self.cleanup.callback(process.kill)
         self.sagemaker.set_status(job, "Training")
@@ -167,6 +171,10 @@ class Account:
 
     def sync(self):
         """Uploads every event file each time, so the hung job's file keeps getting a fresh date."""
+        for name, events in self.unshipped.items():
+            while events:
+                at, line = events.pop(0)
+                self.logs.put(f"{name}/algo-1-1", line, at=at)
         for file in self.folder.glob("jobs/*/*"):
             key = f"tensorboard/{file.parent.name}/tensorboard-output/{file.name}"
             self.s3.put_object(Bucket=self.bucket, Key=key, Body=file.read_bytes())

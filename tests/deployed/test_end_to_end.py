@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 from stallwatch.config.deployment import STOPPED_REASON_TAG
 from stallwatch_sandbox.job import training_request
 from stallwatch_sandbox.server import serve
-from tests.deployed.account import THRESHOLD, Account
+from tests.deployed.account import THRESHOLD, TRAINER, Account
 
 pytest.importorskip("awslambdaric", reason="AWS's runtime client runs only on Linux")
 
@@ -58,6 +58,8 @@ def stops_the_hung_job_and_leaves_the_other(account):
     [(_, message, subject, _, _)] = sent[account.physical[email["TopicArn"]["Ref"]]]
     assert "hung" in subject
     assert "hung" in json.loads(message)["email"]
+    hung_line = len(TRAINER.read_text().splitlines())
+    assert f"trainer.py, line {hung_line}, in <module>" in json.loads(message)["email"]
     [phone] = [each for each in subscriptions if "FilterPolicy" in each]
     [(_, text, _, attributes, _)] = sent[account.physical[phone["TopicArn"]["Ref"]]]
     assert text.startswith("Stallwatch: hung was stopped")

@@ -32,9 +32,18 @@ def job_python(name):
     return str(path)
 
 
+def _probe_without_network(folder):
+    """A container counts only its own traffic. Here, whatever else this machine downloads would pass for the job's."""
+    procfs = write_probe(folder) / "stallwatch_probe/procfs.py"
+    source = procfs.read_text()
+    assert "/proc/net/dev" in source
+    procfs.write_text(source.replace("/proc/net/dev", os.devnull))
+    return folder
+
+
 def job_environment(folder, probed=True, **variables):
     (folder / "tmp").mkdir(parents=True, exist_ok=True)
-    paths = [write_probe(folder / "probe")] if probed else []
+    paths = [_probe_without_network(folder / "probe")] if probed else []
     return {
         "PATH": os.environ["PATH"],
         "TMPDIR": str(folder / "tmp"),
