@@ -21,6 +21,7 @@ USUAL = (
     "history",
     "imports",
     "bill",
+    "probe",
     "detection",
     "detection.culprits",
 )
