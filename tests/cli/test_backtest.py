@@ -14,6 +14,7 @@ from stallwatch.config.settings import Settings
 from stallwatch_cli.backtesting import backtester, quarantine
 from stallwatch_sandbox import EMAIL, AwsError, Sandbox
 from stallwatch_sandbox.timeline import TimelineLine, read_timeline
+from tests.cli.listed_permissions import actions, listed
 
 HOUR, DAY = 3600, 86_400
 MANUAL = (Path(__file__).parents[2] / "docs/backtest.md").read_text(encoding="utf-8")
@@ -82,10 +83,8 @@ def test_false_stops_come_first_and_save_nothing(cli, train):
     assert page.index("made progress 12 min later (Logs, TensorBoard)") < page.index("<b>hung</b>")
     assert page.index("but the job went on to complete") < page.index("<b>hung</b>")
 
-    assert {call.name for call in calls} == {
-        *("sagemaker:ListTrainingJobs", "sagemaker:DescribeTrainingJob", "sagemaker:ListTags", "pricing:GetProducts"),
-        *("logs:FilterLogEvents", "cloudwatch:GetMetricData", "s3:ListObjectsV2", "s3:GetObject"),
-    }
+    # A log group's retention is asked for only where a job's log may have expired.
+    assert actions(calls) == listed("backtest") - {"logs:DescribeLogGroups"}
     assert world.stops == world.messages == []
     for key in {*report, *jobs["hung"], *report["counts"]}:
         assert f"`{key}`" in MANUAL
