@@ -150,7 +150,7 @@ def test_a_threshold_that_does_not_decide_the_stop_leaves_it_to_the_automatic_ru
 
 @pytest.mark.parametrize(("threshold", "quiet"), [(THRESHOLD, IDLE_ALERT), (3600, 3600)])
 def test_the_accounts_threshold_needs_idle_hosts_too_but_no_warning(threshold, quiet):
-    expected = StopPlan(stop_at=max(ALERT, LAST + quiet), quiet_until=LAST + quiet)
+    expected = StopPlan(stop_at=max(ALERT, LAST + quiet), quiet_until=LAST + quiet, heeds_pauses=True)
     assert plan(chosen={"threshold": threshold}) == expected
 
 
@@ -162,7 +162,7 @@ def test_the_accounts_threshold_needs_idle_hosts_too_but_no_warning(threshold, q
         (ACCOUNT, Load.UNKNOWN, "no_metrics", "no host metrics to confirm the stall (as given)"),
         (IDLE, Load.BUSY, "busy", "working in silence"),
         (IDLE, Load.UNKNOWN, "no_metrics", "no host metrics"),
-        (IDLE, Load.SPINNING, "stop_spinning_off", "stop_spinning"),
+        (IDLE, Load.SPINNING, "stop_spinning_off", "healthy training can look the same"),
     ],
 )
 def test_hosts_that_are_not_idle_prove_nothing(proof, load, code, words):
@@ -183,7 +183,8 @@ def test_a_long_threshold_of_the_account_is_not_cut_short_by_the_automatic_rule(
 )
 def test_idle_hosts_must_be_seen_idle_for_three_times_the_longest_pause(since, known_pause, quiet, idle_until):
     changes, stop_at = {"since": since, "state": {"longest_idle_pause": known_pause}}, idle_until + METRIC_DELAY
-    assert plan(**changes) == StopPlan(stop_at=stop_at, quiet_until=LAST + quiet, is_seen=False, needs_warning=True)
+    expected = StopPlan(stop_at=stop_at, quiet_until=LAST + quiet, needs_warning=True, heeds_pauses=True)
+    assert plan(**changes) == replace(expected, is_seen=False)
     assert [is_stopped(now, **changes) for now in (stop_at - 1, stop_at)] == [False, True]
 
 
@@ -210,7 +211,9 @@ def test_spinning_hosts_must_spin_from_the_first_alert_and_for_long_enough(now, 
     if stop_at is None:
         assert_refused(found, "not_spinning_throughout", "ever since the first alert")
     else:
-        assert found == StopPlan(stop_at=stop_at, quiet_until=LAST + 3 * PATIENCE, needs_warning=True)
+        assert found == StopPlan(
+            stop_at=stop_at, quiet_until=LAST + 3 * PATIENCE, needs_warning=True, heeds_pauses=True
+        )
 
 
 def test_spinning_proves_nothing_without_a_log_that_used_to_speak():

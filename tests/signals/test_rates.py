@@ -116,7 +116,8 @@ def test_an_event_whose_creation_time_differs_still_brings_a_check_at_once(wrong
         aws.triggers.event_deliveries = with_another_time
         aws.create_job("job")
         aws.run_for(5)
-    assert aws.calls["logs:FilterLogEvents"] >= 1
+    # Only a check reads tags.
+    assert aws.calls["sagemaker:ListTags"] >= 1
 
 
 @pytest.mark.parametrize("jobs", [1, 12])

@@ -18,7 +18,6 @@ from stallwatch.rules.learning import new_progress
 from stallwatch.rules.pauses import long_pauses
 from stallwatch.rules.same_size import needs_hosts, with_same_size_judged
 from stallwatch.signals.host_metrics import read_hosts
-from stallwatch.signals.probe_reports import probe_reading
 from stallwatch.signals.registry import reader_of
 from stallwatch.signals.source import Cursor, ReadContext, failed_reading
 
@@ -58,6 +57,9 @@ class Gatherer:
                     # Whatever went wrong, the source was not read, and the other sources still can be.
                     readings[source] = failed_reading(source, error)
                 if isinstance(logs := readings[source], LogReading) and logs.probe:
+                    # Imported here, like the readers, so that a cold start loads no parser.
+                    from stallwatch.signals.probe_reports import probe_reading
+
                     readings[Source.PROBE] = probe_reading(context, logs.probe)
                 shown = new_progress(readings.values(), context.quiet_since)
                 context = replace(context, quiet_since=max([context.quiet_since, *shown]))
