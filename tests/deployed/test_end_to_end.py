@@ -59,7 +59,7 @@ def stops_the_hung_job_and_leaves_the_other(account):
     assert "hung" in subject
     assert "hung" in json.loads(message)["email"]
     hung_line = len(TRAINER.read_text().splitlines())
-    assert f"trainer.py, line {hung_line}, in <module>" in json.loads(message)["email"]
+    assert f"at trainer.py:{hung_line} in <module>" in json.loads(message)["email"]
     [phone] = [each for each in subscriptions if "FilterPolicy" in each]
     [(_, text, _, attributes, _)] = sent[account.physical[phone["TopicArn"]["Ref"]]]
     assert text.startswith("Stallwatch: hung was stopped")
