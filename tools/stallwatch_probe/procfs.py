@@ -42,6 +42,8 @@ class Process:
         fields = rest.split()
         self.pid, self.name, self.parent = pid, name.decode(errors="replace"), int(fields[1])
         self.ended = fields[0] in b"ZX" and int(fields[17]) <= 1
+        # Of its main thread, which may be waiting for its turn on a core.
+        self.running = fields[0] == b"R"
         self.cpu = (int(fields[11]) + int(fields[12])) / _TICKS
         # Of the children that have ended. Even one that is too brief to be charged any CPU has page faults.
         self.children_cpu = (int(fields[13]) + int(fields[14])) / _TICKS

@@ -67,6 +67,7 @@ class Collectives:
         self.unfinished: dict[tuple[str, str, int, int], str] = {}
         self._counts: dict[tuple[str, str], tuple[int, int]] = {}
         self._harmless: set[tuple[str, str, int, int]] = set()
+        self._stepped_past: set[tuple[str, str, int, int]] = set()
 
     def read(self, stepped: bool) -> bool:
         """Says whether the same collectives are unfinished as at the last reading."""
@@ -81,8 +82,10 @@ class Collectives:
         self.completed += sum(done != self._counts.get(key, (0, -1))[1] for key, (_, done) in counts.items())
         same, self._counts = counts == self._counts, counts
         behind = {(*key, begun, done) for key, (begun, done) in counts.items() if begun != done}
-        # Training has gone on past it, as it does past a posted receive or an aborted group.
-        self._harmless = behind & (self._harmless | (set(self.unfinished) if stepped else set()))
+        # Training goes on past a posted receive or an aborted group. One step may only have run ahead of the GPU.
+        passed = set(self.unfinished) if stepped else set()
+        self._harmless = behind & (self._harmless | (passed & self._stepped_past))
+        self._stepped_past = behind & (self._stepped_past | passed)
         self.unfinished = {key: self.unfinished.get(key, "") for key in behind - self._harmless}
         if same and not stepped:
             self._name_gloo_collectives()

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Past these, a host is so plainly at work that its stacks are left out.
 _PLAIN_CPU, _PLAIN_BYTES = 20, 100_000
+# A GPU with an unfinished collective reads 100.
+_GPU_IN_COLLECTIVE = 50
 
 
 class Reporter:
@@ -76,7 +78,8 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
     new, old = host.fresh.get(pid), before.fresh.get(pid) if then else None
     if new and old and new["at"] > old["at"]:
         between = new["at"] - old["at"]
-        cpu = (new["work"] - old["work"]) / between
+        if not _only_seems_to_wait(host, pid):
+            cpu = (new["work"] - old["work"]) / between
         data = (new["data"] - old["data"]) / between + (now.paged_in - (then.paged_in if then else 0)) / span
         called, collectives = new["calls"] - old["calls"], new["collectives"] - old["collectives"]
     elif pid in host.ranks and not new:
@@ -91,10 +94,20 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
     }
 
 
+def _only_seems_to_wait(host: Host, pid: int) -> bool:
+    """NCCL's counts differ for good once sends and receives have completed out of order. Its GPU is then at rest."""
+    summary, gpus = host.fresh[pid], _readings(host)
+    if not summary["waiting_since"] or summary["call"] or not gpus:
+        return False
+    own = [gpu for index, gpu in enumerate(gpus) if index == summary["gpu"]]
+    return all(gpu[0] < _GPU_IN_COLLECTIVE for gpu in own or gpus)
+
+
 def _quiet_report(before: Host, host: Host, calls: dict[int, int]) -> dict[str, Any]:
     use = {pid: _use(before, host, pid, calls) for pid in host.processes}
     working = {pid: each for pid, each in use.items() if pid not in host.background}
     waiting = [pid for pid in host.ranks if (host.fresh.get(pid, {}).get("waiting_since") or host.at) <= before.at]
+    waiting = [pid for pid in waiting if not _only_seems_to_wait(host, pid)]
     ranks, scripts = set(host.ranks.values()), host.scripts()
     report: dict[str, Any] = {
         "cpu": round(max((each["cpu"] for each in working.values()), default=0), 1),
@@ -121,12 +134,15 @@ def _weight(use: dict[str, float]) -> float:
     return use["cpu"] + use["disk"] / 5000 + 2 * bool(use["calls"])
 
 
+def _readings(host: Host) -> list[list[int]]:
+    return next((each["gpus"] for each in host.fresh.values() if each.get("gpus")), [])
+
+
 def _gpus(host: Host, waiting: list[int]) -> list[list[int]]:
     """Each GPU's use, memory traffic and power, and 1 if its rank waits in a collective."""
-    gpus: list[list[int]] = next((each["gpus"] for each in host.fresh.values() if each.get("gpus")), [])
     theirs = {host.fresh[pid]["gpu"] for pid in waiting}
     all_wait = bool(waiting) and len(waiting) == len(host.ranks)
-    return [[*gpu, int(all_wait or index in theirs)] for index, gpu in enumerate(gpus)]
+    return [[*gpu, int(all_wait or index in theirs)] for index, gpu in enumerate(_readings(host))]
 
 
 def _who(host: Host, pid: int, stack: str) -> dict[str, Any]:

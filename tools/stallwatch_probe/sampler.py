@@ -22,6 +22,7 @@ from .stacks import (
     shortened,
     stack_of,
     waits_in,
+    waits_in_loader,
 )
 
 TYPE_CHECKING = False
@@ -149,6 +150,8 @@ class Sampler:
         thread, last = self._threads[ident], self._threads[chain[-1]]
         if is_tracker(thread.stack) or is_launcher(thread.stack):
             return False
+        if self._only_polls(ident):
+            return False
         if ident in chain or is_pool_worker(thread.stack):
             return True
         if self._waiting_since:
@@ -157,6 +160,16 @@ class Sampler:
         if thread.is_daemon:
             return may_be_awaited and self.stepped_at is not None and not thread.saw_steps
         return may_be_awaited or not thread.saw_steps
+
+    def _only_polls(self, ident: int) -> bool:
+        """PyTorch's waits keep waking, and between hosts NCCL's housekeeping never lets the network rest."""
+        stack = self._threads[ident].stack
+        if in_rendezvous(stack) or waits_in_loader(stack):
+            return True
+        if ident != self._main or not self._waiting_since:
+            return False
+        own = process(os.getpid())
+        return bool(distributed_call(stack) or (own and own.running))
 
     def _count_work(self, waits: bool) -> None:
         """A wait for a collective burns CPU in the main thread and in native threads, and that is no work."""

@@ -17,7 +17,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _DEEPEST = 200
 # These report or supervise whether or not the job gets anywhere.
 TRACKERS = ("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "tensorboard", "swanlab", "trackio", "smdebug")
-_LAUNCHERS = ("sagemaker_training/", "torch/distributed/elastic/", "sm_drivers/")
+_LAUNCHERS = ("sagemaker_training/", "torch/distributed/launcher/", "sm_drivers/")
 _RENDEZVOUS = ("init_process_group", "new_group", "init_device_mesh")
 
 
@@ -90,6 +90,12 @@ def has_ended(stack: list[Frame]) -> bool:
 
 def in_rendezvous(stack: list[Frame]) -> bool:
     return any(file.startswith("torch/") and name in _RENDEZVOUS for file, name in library_calls(stack))
+
+
+def waits_in_loader(stack: list[Frame]) -> bool:
+    """For a batch, or for the order to fetch one."""
+    calls = (name for file, name in library_calls(stack) if file.startswith("torch/utils/data/"))
+    return next(calls, "") in ("_try_get_data", "_worker_loop") and waits_in(stack, "multiprocessing/queues", "queue.")
 
 
 def distributed_call(stack: list[Frame]) -> str:

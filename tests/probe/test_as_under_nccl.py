@@ -1,0 +1,130 @@
+"""What NCCL does and gloo does not. Its counts and the GPUs' readings are made up, and the threads are real.
+
+Between hosts, its ranks ask their store for news every second, so the network never rests.
+"""
+
+import _thread
+import subprocess
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from stallwatch_probe import pytorch, reporter, sampler
+from stallwatch_probe.procfs import process
+from stallwatch_probe.stacks import is_launcher
+from tests.probe.real_jobs import linux_only, wait_until
+
+pytestmark = linux_only
+
+OWN = ("/opt/ml/code/train.py", "main")
+C10D = "torch/distributed/distributed_c10d.py"
+
+
+@pytest.fixture
+def counts(monkeypatch):
+    status = {"last_enqueued_collective": "8", "last_completed_collective": "7"}
+    records = {"_dump_nccl_trace_json": {"pg_status": {"0": status}}}
+    monkeypatch.setattr(pytorch, "_flight_record", records.__getitem__)
+    monkeypatch.setattr(sampler, "joined_rank", lambda: (0, 16))
+    return status
+
+
+@pytest.mark.parametrize(("steps", "waits"), [(0, True), (1, True), (2, False)])
+def test_a_step_that_only_ran_ahead_of_the_gpu_does_not_make_a_collective_harmless(counts, steps, waits):
+    collectives = pytorch.Collectives()
+    for stepped in (True, *(True, False) * steps, False):
+        collectives.read(stepped)
+    assert collectives.read(stepped=False) is waits
+
+
+def stack(*calls):
+    return [(file, 1, function, int(file.startswith("/"))) for file, function in calls]
+
+
+def calls_counted(monkeypatch, calls, spins=False):
+    """The main thread seems to stand in `calls`, and uses some CPU in every tick."""
+    monkeypatch.setattr(sampler, "stack_of", lambda _: stack(*calls))
+    cpu = iter(range(1, 10**6))
+    monkeypatch.setattr(sampler, "cpu_clock", lambda task, is_thread: next(cpu) / 1000)
+
+    def read_process(pid):
+        found = process(pid)
+        found.running = spins
+        return found
+
+    monkeypatch.setattr(sampler, "process", read_process)
+    monkeypatch.setattr(threading, "_active", {})
+    watched, counted = sampler.Sampler(_thread.get_ident(), inherited_group=False), []
+    for _ in range(6):
+        for _ in range(5):
+            watched.tick(traffic=True)
+        counted.append(watched.summary()["calls"])
+    return counted[-1] - counted[-3]
+
+
+@pytest.mark.parametrize(
+    ("calls", "spins", "is_calling"),
+    [([OWN], True, False), ([(C10D, "barrier"), OWN], False, False), ([OWN], False, True)],
+)
+def test_a_wait_for_a_collective_is_no_remote_call(monkeypatch, counts, calls, spins, is_calling):
+    assert bool(calls_counted(monkeypatch, calls, spins)) is is_calling
+
+
+WORKER, QUEUE = ("torch/utils/data/_utils/worker.py", "_worker_loop"), ("multiprocessing/queues.py", "get")
+
+
+@pytest.mark.parametrize(
+    ("calls", "is_calling"),
+    [
+        ([QUEUE, WORKER], False),
+        ([QUEUE, ("torch/utils/data/dataloader.py", "_try_get_data"), OWN], False),
+        ([("torch/distributed/rendezvous.py", "_create_c10d_store"), (C10D, "init_process_group"), OWN], False),
+        ([QUEUE, ("shards/reader.py", "__next__"), ("torch/utils/data/_utils/fetch.py", "fetch"), WORKER], True),
+        ([OWN, WORKER], True),
+    ],
+)
+def test_pytorchs_own_polling_is_no_remote_call(monkeypatch, calls, is_calling):
+    assert bool(calls_counted(monkeypatch, calls)) is is_calling
+
+
+def test_a_thread_that_sleeps_is_told_from_one_that_runs():
+    assert process(threading.get_native_id()).running
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as reader:
+        assert wait_until(lambda: not process(reader.pid).running)
+
+
+def host_at(at, gpus, call):
+    """Its one rank burns a core, and the counts say that it has an unfinished collective."""
+    rank = SimpleNamespace(key="1", cpu=at, paged_in=0, children_cpu=0, children_faults=0)
+    summary = dict.fromkeys(("work", "data", "calls", "collectives", "ended"), 0)
+    summary |= {"at": at, "waiting_since": 1, "call": call, "gpu": 1, "gpus": gpus, "busiest": stack(OWN)}
+    by_pid = {"processes": {9: rank}, "fresh": {9: summary}, "summaries": {9: summary}, "data": {9: 0}}
+    asked = {"scripts": lambda: [9], "ancestors": lambda _: [], "wait_of": lambda _: []}
+    return SimpleNamespace(at=at, network=0, ranks={9: 0}, ended={}, background=set(), **by_pid, **asked)
+
+
+BUSY, AT_REST = [100, 0, 23], [0, 0, 12]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "call", "waits"),
+    [
+        ([BUSY, AT_REST], "", False),
+        ([AT_REST], "", False),
+        ([AT_REST, BUSY], "", True),
+        ([BUSY], "", True),
+        ([], "", True),
+        ([AT_REST, AT_REST], "barrier", True),
+    ],
+)
+def test_counts_that_differ_beside_a_gpu_at_rest_hide_no_work(gpus, call, waits):
+    report = reporter._quiet_report(host_at(100, gpus, call), host_at(155, gpus, call), {})
+    assert (report.get("waiting"), report.get("cpu")) == (([0], None) if waits else (None, 100))
+
+
+def test_an_installed_trainer_that_records_its_errors_is_no_launcher():
+    record = ("torch/distributed/elastic/multiprocessing/errors/__init__.py", "wrapper")
+    agent = ("torch/distributed/elastic/agent/server/api.py", "_invoke_run")
+    assert not is_launcher(stack(("trainer/run.py", "main"), record))
+    assert is_launcher(stack(agent, ("torch/distributed/launcher/api.py", "launch_agent"), record))
