@@ -131,6 +131,13 @@ def test_on_a_phone_a_plot_keeps_its_texts_size_and_shows_the_stall_and_the_stop
         assert [0, *edges, width] == sorted([0, *edges, width])
 
 
+def test_the_labels_of_close_events_keep_their_order():
+    alerts = [ReplayAction(t=t, action="alert", kind=kind) for t, kind in ((2950, "stalled"), (3060, "restarted"))]
+    [svg] = drawn(draw_plots(JobHistory(timeline(trains=600, lasts=6000), Settings()), alerts, 3000), "wide")
+    labels = sorted((int(x), word) for x, word in re.findall(r'<text x="(\d+)" y="13"[^>]*>(\w+)', svg))
+    assert [word for _, word in labels] == ["stalled", "stop", "restarted"]
+
+
 def test_nothing_is_wider_than_a_phone_or_scrolls_sideways():
     style = re.search("<style>(.*?)</style>", page_of(), re.S)[1]
     assert max(map(int, re.findall(r"(?<!max-)width: (\d+)px", style))) < PHONE

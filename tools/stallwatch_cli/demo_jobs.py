@@ -51,7 +51,7 @@ def demo_jobs() -> list[tuple[str, Timeline]]:
         ("Healthy: it trains, evaluates in silence for 20 minutes, and trains on.", healthy.timeline()),
         ("Its data loader hangs and the host goes idle. It is tagged stallwatch:action=restart.", stopped.timeline()),
         ("It deadlocks, with the GPUs at 100% and heartbeats in the log. Stopping is off.", alerted.timeline()),
-        ("The same deadlock on four hosts, with the probe, and tagged stallwatch:action=restart.", probed.timeline()),
+        ("It deadlocks on four hosts, with the probe. It is tagged stallwatch:action=restart.", probed.timeline()),
     ]
 
 

@@ -231,15 +231,17 @@ def _events(alerts: Sequence[ReplayAction], stop_at: float | None, scale: _TimeS
         if not scale.holds(t) or any(abs(x - other) < 3 for other in drawn):
             continue
         drawn.append(x)
-        covering = [begin for begin, end in taken if begin < x < end]
-        marks = [tag("title", f"{word} at {elapsed(t)}"), tag("path", d=f"M{x} {top if covering else 4}V{bottom}")]
-        # A label goes after its line, or before it, or before the label that covers its line.
-        for left in (x, x - width, *(begin - width for begin in covering)):
-            fits = 0 <= left <= scale.width - width
-            if fits and all(left + width <= begin or left >= end for begin, end in taken):
-                taken.append((left, left + width))
-                anchor = x + 4 if left == x else round(left + width) - 4
-                marks.append(tag("text", word, x=anchor, y=13, class_=left != x and "before"))
+        begin, end = next(((begin, end) for begin, end in taken if begin < x < end), (x, x))
+        marks = [tag("title", f"{word} at {elapsed(t)}"), tag("path", d=f"M{x} {top if begin < x else 4}V{bottom}")]
+        # A label stands beside its line, or beside the label that covers its line, keeping the order of events.
+        for left in (end, x - width) if stop_at is None or t > stop_at else (x, begin - width):
+            right = left + width
+            if left >= 0 and right <= scale.width and all(right <= low or left >= high for low, high in taken):
+                taken.append((left, right))
+                before = left < x
+                marks.append(
+                    tag("text", word, x=round(right - 4 if before else left + 4), y=13, class_=before and "before")
+                )
                 break
         parts.append(tag("g", *marks, class_=f"event {tone}"))
     return joined(*parts)
