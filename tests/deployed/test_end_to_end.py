@@ -29,7 +29,7 @@ def test_a_deployed_watchdog_stops_and_restarts_the_hung_job_and_leaves_the_othe
         account.deploy("-c", f"settings_file={file}", *(f"--context={k}={v}" for k, v in settings.items()))
         email = stops_the_hung_job_and_leaves_the_other(account)
         restarts_the_stopped_job_which_resumes_and_completes(account)
-    assert "Policy: zipped" in email
+    assert "policy zipped" in email
     assert " JST" in email
 
 
