@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from stallwatch_sandbox import probe_lines
 from stallwatch_sandbox.probe_lines import stack
 from tests.probe.probed_job import FETCH, ITEM, SCORE, STEP, ProbedJob
+from tests.probe.test_lines import signed
 from tests.signals.test_read_budget import READS
 from tests.signals.world import log_steps, write_scalars
 from tests.story import watchdog
@@ -138,6 +141,13 @@ def test_max_stall_trusts_steps_that_only_the_probe_saw_while_the_probe_reports(
         assert all(at < 20 + 28 for at in job.stops)
 
 
+def test_a_log_that_was_long_silent_during_training_does_not_stand_in_for_a_lost_probe():
+    with watchdog(stop=True, max_stall="20m") as aws:
+        job = ProbedJob(aws)
+        log_steps(job.job, until=3 * 60)
+        assert job.run(30, job.training).run(40, lambda _: None).stops == []
+
+
 def test_work_holds_back_the_stop_after_a_fatal_error(aws):
     job = ProbedJob(aws)
     log_steps(job.job, until=15 * 60)
@@ -210,6 +220,38 @@ def test_a_step_during_the_countdown_is_a_recovery(aws):
     job = ProbedJob(aws)
     job.run(5, job.training).run(17, job.deadlocked).run(20, job.training)
     assert (job.stops, job.kinds) == ([], ["stalled", "recovered"])
+
+
+def test_a_run_that_came_back_from_a_seeming_deadlock_is_left_to_the_idle_rule(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(15, job.deadlocked).run(10, job.training).run(25, job.deadlocked)
+    assert job.stops == []
+    assert len(job.run(30, job.deadlocked).stops) == 1
+
+
+def test_a_deadlock_that_a_relaunch_ended_excuses_no_other(aws):
+    job = ProbedJob(aws)
+    job.run(5, job.training).run(10, job.deadlocked).run(2, job.working(cpu=100)).run(5, job.training)
+    assert len(job.run(21, job.deadlocked).stops) == 1
+
+
+@pytest.mark.parametrize(("host_of_rank", "network", "stops"), [(0, 16_000, 1), (0, 30_000, 0), (8, 16_000, 0)])
+def test_ranks_that_poll_their_store_move_no_data_in_earnest(aws, host_of_rank, network, stops):
+    job = ProbedJob(aws, hosts=8)
+    job.run(1, job.training).run(22, lambda ranks: job.deadlocked(ranks, network=network * (host_of_rank in ranks)))
+    assert len(job.stops) == stops
+
+
+def test_names_from_a_stack_stay_text_and_can_be_stored(aws):
+    job, name = ProbedJob(aws, hosts=1), "a\x1b[2J\nStop: never\ud800\x00{0}%s"
+    waits = stack((f"/code/{name}.py", 1, name), range(8), call=name)
+    body = json.dumps({"span": 55, "world": 8, "ranks": waits["ranks"], "waiting": waits["ranks"], "stacks": [waits]})
+    job.run(22, lambda _: signed(body))
+    assert job.kinds == ["stalled", "stopped"]
+    for message in job.job.messages:
+        assert "Stop: never" in " ".join(message.email.split())
+        assert "\nStop: never" not in message.email
+        assert message.email.replace("\n", "").isprintable()
 
 
 def test_doubt_in_the_log_holds_back_the_stop_of_a_deadlock(aws):

@@ -6,14 +6,17 @@ import pytest
 
 from stallwatch.config.policy import policy_for
 from stallwatch.config.sources import SOURCES, progress_sources
+from stallwatch.model.clues import LogClues
 from stallwatch.model.episode import Episode
 from stallwatch.model.evidence import Evidence, Guards, Outage, Reading, Sample, Source
+from stallwatch.model.fatal import FatalError, FatalHistory, FatalKind
 from stallwatch.model.job import Job
 from stallwatch.model.state import PhaseState, RunState, SourceState
 from stallwatch.model.stop_plan import StopPlan
 from stallwatch.rules import stop_gate
 from stallwatch.rules.findings import STALLED, ClearedBy, Finding
 from stallwatch.rules.hosts import Activity, Load
+from stallwatch.rules.probe.view import DEADLOCK_AFTER, NOTHING_SHOWN, ProbeView, Shows
 from stallwatch.rules.situation import Situation
 from stallwatch.rules.stop_gate import Proof, may_stop, plan_stop
 from tests.faults.fleet import fixed_tags, settings
@@ -36,19 +39,26 @@ OWN = {"job": {"tags": fixed_tags(THRESHOLD)}}
 ACCOUNT = {"chosen": {"threshold": THRESHOLD}}
 IDLE = {}
 SPINNING = {"load": Load.SPINNING, "chosen": {"stop_spinning": True}}
-AUTOMATIC = [ACCOUNT, IDLE, SPINNING]
+DEADLOCK = {"load": Load.BUSY, "probe": ProbeView(Shows.DEADLOCK, LAST + DEADLOCK_AFTER, LAST, LAST)}
+LIMIT = {"load": Load.BUSY, "chosen": {"max_stall": 3600}}
+ERROR = FatalError(at=LAST + 60, kind=FatalKind.COLLECTIVE, doubt_before=0)
+FATAL = {"load": Load.BUSY, "error": ERROR}
+AUTOMATIC = [ACCOUNT, IDLE, SPINNING, DEADLOCK, LIMIT, FATAL]
 
 
-def situation(now=ALERT, load=Load.IDLE, since=LAST, *, stalls=(STILL,), **changes):
+def situation(now=ALERT, load=Load.IDLE, since=LAST, *, stalls=(STILL,), probe=NOTHING_SHOWN, error=None, **changes):
     """A job that logged steps until LAST, with every source read just now.
 
     `job`, `chosen` (the settings), `policy`, `evidence`, `readings`, `sources` and `state` each change that part.
-    Whatever else is given belongs to the phase.
+    With an `error`, the host has been steadily busy. Whatever else is given belongs to the phase.
     """
     job = replace(JOB, **changes.pop("job", {}))
     policy = replace(policy_for(job, settings(**changes.pop("chosen", {}))), **changes.pop("policy", {}))
     read = dict.fromkeys([*progress_sources(job, policy), Source.STATUS], Reading(read_through=now))
     evidence = Evidence(job=job, readings=read | changes.pop("readings", {}), guards=HEARD)
+    if error:
+        evidence = replace(evidence, hosts={"algo-1": [Sample(at, 100, 30, 1) for at in range(LAST, int(now), 60)]})
+        changes["log_clues"] = LogClues(fatal=FatalHistory(error=error))
     evidence, state = replace(evidence, **changes.pop("evidence", {})), changes.pop("state", {})
     sources = {Source.LOGS: STEADY_LOG, **changes.pop("sources", {})}
     phase = replace(
@@ -62,6 +72,7 @@ def situation(now=ALERT, load=Load.IDLE, since=LAST, *, stalls=(STILL,), **chang
         hosts=Activity(load, "as given", since, through=now - METRIC_DELAY),
         now=now,
         stalls=stalls,
+        probe=probe,
     )
 
 
@@ -218,6 +229,51 @@ def test_spinning_hosts_must_spin_from_the_first_alert_and_for_long_enough(now, 
 
 def test_spinning_proves_nothing_without_a_log_that_used_to_speak():
     assert_refused(plan(sources={Source.LOGS: SourceState()}, **SPINNING), "logs_unproven", "silence is no proof")
+
+
+LEARNED = {"longest_gap": 9000, "longest_idle_pause": 9000, "family_idle_pause": 9000}
+
+
+@pytest.mark.parametrize(
+    ("proof", "state", "stop_at"),
+    [
+        (DEADLOCK, LEARNED, LAST + COUNTDOWN),
+        (DEADLOCK, {"expected_pause": 3600}, LAST + 5400 + COUNTDOWN),
+        (LIMIT, LEARNED, LAST + 3600),
+        (LIMIT, {"expected_pause": 3600}, LAST + 5400 + COUNTDOWN),
+        (FATAL, {**LEARNED, "expected_pause": 3600}, ERROR.at + IDLE_STOP),
+    ],
+)
+def test_these_proofs_heed_no_learned_pause_and_only_an_error_outranks_a_persons_word(proof, state, stop_at):
+    episode = replace(WARNED, alerted_at=LAST, warned_at=LAST, promised_stop_at=LAST + COUNTDOWN)
+    stopped = [is_stopped(now, episode=episode, state=state, **proof) for now in (stop_at - 1, stop_at)]
+    assert stopped == [False, True]
+
+
+@pytest.mark.parametrize("proof", [DEADLOCK, LIMIT, FATAL])
+def test_these_proofs_need_a_warning_and_give_way_to_doubt(proof):
+    assert is_stopped(12_000, **proof)
+    assert not is_stopped(12_000, episode=None, **proof)
+    assert not is_stopped(12_000, sources={Source.MODEL_DIR: SourceState(skipped_until=11_900)}, **proof)
+    assert not is_stopped(12_000, doubt_at=11_900, sources={Source.PROBE: SourceState(doubt_at=11_900)}, **proof)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"probe": replace(DEADLOCK["probe"], through=LAST + DEADLOCK_AFTER - 1)},
+        {"probe": replace(DEADLOCK["probe"], shows=Shows.IDLE)},
+        {"error": replace(ERROR, sequels=(1,))},
+        {"error": ERROR, "sources": {Source.MODEL_DIR: SourceState(last_progress_at=ERROR.at + 181)}},
+        {"chosen": LIMIT["chosen"], "last_progress_at": None},
+    ],
+)
+def test_these_fall_short_of_those_proofs(changes):
+    assert plan(load=Load.BUSY, **changes).refusal == "busy"
+
+
+def test_a_fatal_error_proves_nothing_of_a_host_that_was_not_seen():
+    assert_refused(plan(evidence={"hosts": {}}, **FATAL), "no_metrics", "since the error")
 
 
 def test_of_several_proofs_one_that_is_due_comes_first_and_then_the_soonest(monkeypatch):

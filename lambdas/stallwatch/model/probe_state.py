@@ -46,3 +46,5 @@ class ProbeState(Stored):
     # Only the rarest and the commonest are kept.
     places: Mapping[str, Place] = field(default_factory=dict)
     last_work: Work | None = None
+    # The ranks have gone on from what looked like a deadlock, as they do when one has only posted a receive.
+    got_past_deadlock: bool = False

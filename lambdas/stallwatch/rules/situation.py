@@ -110,13 +110,18 @@ class Situation:
         """The user's limit, once the run has shown progress. It gives way to a pause that a person expects."""
         if self.settings.max_stall is None or not self.has_progressed or self._only_a_lost_probe_saw_progress:
             return None
-        expected = self._beyond_expected and self._beyond_expected + self.settings.countdown
-        return max(self.settings.max_stall, expected)
+        return max(self.settings.max_stall, self.spared_for)
+
+    @property
+    def spared_for(self) -> float:
+        """A pause that a person expects, with a margin and a countdown. 0 if none is."""
+        return self._beyond_expected and self._beyond_expected + self.settings.countdown
 
     @property
     def _only_a_lost_probe_saw_progress(self) -> bool:
-        """A probe can end while training goes on."""
-        seen_by = [source for source, known in self.phase.sources.items() if known.last_progress_at]
+        """A probe can end while training goes on. A source that had long been silent can't stand in for it."""
+        lately = self.phase.quiet_since - (self.settings.max_stall or 0)
+        seen_by = [source for source, known in self.phase.sources.items() if (known.last_progress_at or 0) > lately]
         return seen_by == [Source.PROBE] and self.probe.shows is Shows.NOTHING
 
     @property

@@ -168,14 +168,14 @@ def _max_stall(s: Situation) -> Proof | None:
 
 
 def _deadlock(s: Situation) -> Proof | None:
-    """The probe shows every rank in an unfinished collective, or gone, for the whole countdown."""
+    """The probe shows every rank in an unfinished collective, or gone, for the countdown or an expected pause."""
     if not s.probe.proves_deadlock:
         return None
     since, countdown, doubt_at = s.probe.deadlocked_since, s.settings.countdown, _host_doubt(s)
     # Work that ended as the deadlock began is no reason to hold back the warning.
-    in_doubt = (latest(s.phase.doubt_at, doubt_at) or 0) > since + MINUTE
+    in_doubt = (latest(s.phase.doubt_at, doubt_at, _skipped_until(s)) or 0) > since + MINUTE
     quiet_for = max(countdown, DEADLOCK_AFTER) if in_doubt else DEADLOCK_AFTER
-    return Proof(quiet_for=quiet_for, doubt_at=doubt_at, not_before=since + countdown)
+    return Proof(quiet_for=quiet_for, doubt_at=doubt_at, not_before=since + max(countdown, s.spared_for))
 
 
 def _spinning(s: Situation) -> Proof | StopPlan | None:
@@ -252,10 +252,9 @@ def _plan(s: Situation, proof: Proof | StopPlan) -> StopPlan:
     """A proof's time runs from the last progress, the last doubt, or the end of what was left unread."""
     if isinstance(proof, StopPlan):
         return proof
-    skipped = (s.phase.of(source).skipped_until for source in s.sources if s.needs(source))
     heard_at = doubt_beside(s, proof.error) if proof.error else s.phase.doubt_at
     began_at = max(s.phase.quiet_since, proof.since)
-    start = max(began_at, latest(heard_at, proof.doubt_at, *skipped) or 0)
+    start = max(began_at, latest(heard_at, proof.doubt_at, _skipped_until(s)) or 0)
     doubt_at = start if start > began_at else None
     if doubt_at and s.now < (ceased_at := _doubt_ceases_at(s, doubt_at, proof.quiet_for)):
         why_not = "there are signs of life that might be progress, and a stop waits until they have ceased"
@@ -273,6 +272,10 @@ def _plan(s: Situation, proof: Proof | StopPlan) -> StopPlan:
         heeds_pauses=proof.heeds_pauses,
         limit=proof.quiet_for if proof.is_limit else None,
     )
+
+
+def _skipped_until(s: Situation) -> float | None:
+    return latest(*(s.phase.of(source).skipped_until for source in s.sources if s.needs(source)))
 
 
 def _doubt_ceases_at(s: Situation, doubt_at: float, quiet_for: float) -> float:

@@ -10,6 +10,7 @@ from hashlib import blake2s
 from stallwatch.config.settings import Settings
 from stallwatch.model.probe_report import HostReport, Place
 from stallwatch.model.probe_state import ProbedHost, ProbeState, Work
+from stallwatch.rules.probe.view import showed_deadlock
 from stallwatch.rules.probe.work import doing
 
 # A line that was lost may have shown work, so a hole between two reports ends a stretch of stillness.
@@ -31,6 +32,9 @@ def learn_probe(known: ProbeState | None, reports: Sequence[HostReport], setting
             elsewhere = work and work.host != report.host and hosts[work.host].still_since is None
             work = _work(report, words, work if elsewhere else None, settings)
         is_still = not (words or report.silent or report.stepped_ago is not None)
+        went_on = report.collectives or report.stepped_ago is not None
+        if went_on and before and before.waiting and report.at > before.through and showed_deadlock(hosts):
+            known = replace(known, got_past_deadlock=True)
         if before is None or report.at > before.through:
             hosts[report.host], latest[report.host] = _next(before, report, is_still), report
         elif not is_still and before.still_since is not None and report.at > before.still_since:

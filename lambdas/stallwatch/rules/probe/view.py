@@ -62,7 +62,7 @@ def view_of(known: ProbeState | None, job: Job, quiet_since: float, now: float) 
     since = max(quiet_since, *(through if host.still_since is None else host.still_since for host in hosts.values()))
     if since >= through:
         return ProbeView(Shows.ACTIVITY, through)
-    if not _all_ranks_wait(hosts):
+    if known.got_past_deadlock or not _all_ranks_wait(hosts):
         return ProbeView(Shows.IDLE, through, since)
     return ProbeView(Shows.DEADLOCK, through, since, max(since, *(host.unchanged_since for host in hosts.values())))
 
@@ -73,6 +73,12 @@ def gone_ranks(hosts: Mapping[str, ProbedHost]) -> dict[int, str]:
     world_size = max((host.world_size for host in hosts.values()), default=0)
     gone = ((rank, name) for name, host in hosts.items() for rank in host.gone)
     return {rank: name for rank, name in gone if rank < world_size and rank not in living}
+
+
+def showed_deadlock(hosts: Mapping[str, ProbedHost]) -> bool:
+    """As of each host's latest report, however old."""
+    lasted = min(host.through for host in hosts.values()) - max(host.unchanged_since for host in hosts.values())
+    return lasted >= DEADLOCK_AFTER and _all_ranks_wait(hosts)
 
 
 def _all_ranks_wait(hosts: Mapping[str, ProbedHost]) -> bool:

@@ -7,6 +7,9 @@ from stallwatch.model.probe_report import Gpu, HostReport
 
 # Hung processes used under 1% of a core. A tracker sends a few hundred bytes a second.
 _COMPUTING, _DATA_IN_EARNEST = 2, 10_000
+# Under NCCL each rank asks rank 0's host for news once a second, in a few small packets. Past the limit, a report
+# leaves out its GPUs, so it must not count as still.
+_POLLING_A_RANK, _MOST_POLLING = 400, 99_000
 # Waiting GPUs drew up to 24% of their limit with no memory traffic. Working ones were above 47% and 13%.
 _WORKING_POWER, _WORKING_MEMORY_TRAFFIC = 40, 5
 # The probe notices a step up to this much later. An error just after it must not seem to come before it.
@@ -21,10 +24,11 @@ def stepped_at(report: HostReport) -> float | None:
 
 def doing(report: HostReport, settings: Settings) -> str | None:
     """In words that follow "is". The most telling comes first."""
+    polling = min(_POLLING_A_RANK * report.world_size, _MOST_POLLING) if report.waiting and 0 in report.ranks else 0
     signs = (
         (report.collectives > 0, "completing collectives"),
         (report.cpu >= settings.idle_cpu, "computing"),
-        (report.network >= _DATA_IN_EARNEST, f"moving {_rate(report.network)} over the network"),
+        (report.network >= max(_DATA_IN_EARNEST, polling), f"moving {_rate(report.network)} over the network"),
         (report.disk >= _DATA_IN_EARNEST, "reading or writing files"),
         (report.cpu >= _COMPUTING or report.cpu_total >= settings.idle_cpu, "computing"),
         (any(_is_working(gpu, settings) for gpu in report.gpus), "keeping a GPU at work"),
