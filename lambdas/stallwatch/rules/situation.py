@@ -110,10 +110,10 @@ class Situation:
         """The user's limit, once the run has shown progress. It gives way to a pause that a person expects."""
         if self.settings.max_stall is None or not self.has_progressed or self._only_a_lost_probe_saw_progress:
             return None
-        return max(self.settings.max_stall, self.spared_for)
+        return max(self.settings.max_stall, self.expected_wait)
 
     @property
-    def spared_for(self) -> float:
+    def expected_wait(self) -> float:
         """A pause that a person expects, with a margin and a countdown. 0 if none is."""
         return self._beyond_expected and self._beyond_expected + self.settings.countdown
 

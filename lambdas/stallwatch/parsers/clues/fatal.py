@@ -116,7 +116,7 @@ class FatalReader:
         text, error = line.text, self.history.error
         if says(words.TRACKER, text):
             return False
-        if says(words.RELAUNCH, text) or says(words.SPARED, text):
+        if says(words.RELAUNCH, text) or says(words.NOT_ENFORCED, text):
             self._set(relaunched_at=line.at)
         elif not says(words.NATIVE, text) and (says(words.GOES_ON, text) or (error and _tells_of_a_helper(line))):
             self._set(went_on_at=line.at, relaunched_at=line.at if error else self.history.relaunched_at)

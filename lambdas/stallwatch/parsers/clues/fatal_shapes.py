@@ -123,7 +123,7 @@ RELAUNCH = _stated(
     r"(?:previous|last|earlier) (?:run|attempt|job)\b",
 )
 # A watchdog that has been switched off says only what it would have done.
-SPARED = (r"\bwould have (?:terminat|kill|abort)ed",)
+NOT_ENFORCED = (r"\bwould have (?:terminat|kill|abort)ed",)
 # The script says that it goes on.
 GOES_ON = _stated(
     r"retr(?:ying|ied)|will (?:be )?(?:retr|try|continu|resum|skip)|trying (?:again|with)|before (?:a |the )?retry",

@@ -1,4 +1,17 @@
-"""The body of a record, checked field by field. A field that a later release adds is passed over."""
+"""The body of a record, checked field by field. A field that a later release adds is passed over.
+
+A field that is zero or empty is left out.
+
+span, host, ranks, world    The seconds that the line covers, the host, its ranks, and the world size.
+trained                     Seconds since the last optimizer step, even if 0. A line that has it ends here.
+cpu, cpu_total              Percent of a core, of the busiest process and of all, without waits for a collective.
+disk, network               Bytes a second, of the busiest process and of the host.
+calls, collectives          Above zero if remote calls were made, or collectives completed.
+waiting, gone, silent       The ranks in an unfinished collective, those that have ended, and how many do not report.
+busiest                     The rank, program and frame that did the most.
+gpus, stacks                Only of a host that is not plainly at work: each GPU's use, memory traffic, power and
+                            whether its rank waits; and the ranks by stack.
+"""
 
 from __future__ import annotations
 

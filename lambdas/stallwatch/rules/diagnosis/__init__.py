@@ -1,4 +1,8 @@
-"""The cause of a stall, the hosts that the evidence singles out, and the cure. One file for each cause."""
+"""The cause of a stall, the hosts that the evidence singles out, and the cure. One file for each cause.
+
+To add a cause, give it a code in `Cause`, and put any log line that shows it in parsers/clues/shapes.py, with one of
+its words in `KEYWORDS`. Write a function like those in disk_full.py, list it below, and add it to cause-and-host.md.
+"""
 
 from __future__ import annotations
 
