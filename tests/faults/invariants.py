@@ -35,7 +35,7 @@ def assert_invariants(world, subjects, steps, faults_end):
     no_alert_is_lost(world, owed)
     an_alert_is_repeated_only_after_a_crash(steps)
     the_cap_holds(world)
-    only_injected_faults_are_logged(world)
+    only_injected_faults_are_logged(world, steps)
 
 
 def alerts_stored(steps):
@@ -221,10 +221,13 @@ def the_cap_holds(world):
     assert all(late - early >= HOUR for early, late in zip(times, times[cap:], strict=False)), f"over the cap: {times}"
 
 
-def only_injected_faults_are_logged(world):
+def only_injected_faults_are_logged(world, steps):
     """A handler survives its own bugs by logging them, so they would otherwise pass for injected faults."""
-    injected = ("injected", "Rate exceeded")
+    throttled = [step.call.t for step in steps if step.fault == "throttle" and "DescribeTrainingJob" in step.call.name]
     for invocation in world.invocations:
+        # A throttled description uses up the checks' shared allowance, and a job that then waits too long is logged.
+        lately = any(-MINUTE <= invocation.t - t <= 2 * MINUTE for t in throttled)
+        injected = ("injected", "Rate exceeded", *["quota is used up"] * lately)
         if not isinstance(invocation.error, Killed):
             unexplained = [failure for failure in invocation.failures if not any(word in failure for word in injected)]
             assert not unexplained, f"{invocation.handler} at {invocation.t}: {unexplained}"
