@@ -51,6 +51,15 @@ class Sandbox:
     the email ones have confirmed; with no settings there is one, EMAIL. `rate_limits` is True for the documented rates,
     or maps names such as "s3:GetObject" to requests a second. `handlers` stands in for the real ones, by name.
     With `deployed=False` no handler runs by itself.
+
+    To pass time:                       run_until, run_for, idle_until, settle, at, every
+    To make jobs:                       create_job, submit, add_past_job
+    To have a job act:                  its set_status, log, scalars, usage, metrics and tag, or s3.put
+    To see what happened:               messages, inbox, stops, calls, record_calls, invocations, errors
+    To break AWS calls:                 fail, intercept
+    To give each upload a new ETag:     s3.sse_kms = True
+    To drop, repeat or delay messages:  triggers.event_deliveries, triggers.tick_deliveries, sqs.deliveries
+    To serve other processes:           stallwatch_sandbox.server.serve, on the real clock
     """
 
     def __init__(

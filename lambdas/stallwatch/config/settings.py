@@ -197,7 +197,7 @@ class Settings:
 
     # The stack
     kms_keys: tuple[str, ...] = _setting((), values.key_arns)
-    """ARNs of the customer KMS keys that encrypt event files."""
+    """ARNs of the customer KMS keys that encrypt event files, or restarted jobs' volumes."""
     check_every: float = _seconds(10 * MINUTE, most=HOUR)
     """The longest time between two checks of a job."""
     refresh_every: float = _seconds(30 * MINUTE)
