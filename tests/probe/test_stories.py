@@ -316,3 +316,16 @@ def test_1024_ranks_at_lines_of_their_own_take_little_state(aws):
     assert (alert["suspects"], alert["where"]) == (["algo-98"], where(FETCH))
     assert "The other 1,023 ranks wait for it" in alert["probe"]
     assert max(len(repr(item)) for item in aws.dynamodb.items.values()) < 100_000
+
+
+@pytest.mark.parametrize("logged_for", [0, 15])
+def test_steps_that_only_the_probe_sees_hide_no_crash_loop(aws, logged_for):
+    def crash():
+        for line in ("Traceback (most recent call last):", "KeyError: 'x'", "failed (exitcode: 1) local_rank: 1"):
+            job.job.log(line)
+
+    job = ProbedJob(aws)
+    job.job.every(60, lambda: job.job.log(f"step {aws.t:.0f} loss {1 / aws.t:.5f}"), start=60, until=logged_for * 60)
+    job.job.every(8 * 60, crash, start=20 * 60)
+    job.run(90, job.training)
+    assert ([alert["cause"] for _, alert in job.alerts()], job.stops) == (["crash_loop"], [])

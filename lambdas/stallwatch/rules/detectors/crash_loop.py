@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from stallwatch.model.codec import STORED_AS
 from stallwatch.model.counters import BestPositions, Position
-from stallwatch.model.evidence import CounterReport, FailureReport
+from stallwatch.model.evidence import CounterReport, FailureReport, Source
 from stallwatch.model.phrases import span
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.detector import Detection, Detector, going_in_circles
@@ -45,7 +45,7 @@ def detect(s: Situation) -> Detection:
     lost, tries = s.now - since, settings.circles_restarts
     wait = patience(slot.longest_gap, settings, least=settings.idle_alert_after)
     failures = slot.restarts + slot.has_crashed
-    if not s.has_progressed and lost >= settings.patience and s.now - slot.crashed_at < settings.patience:
+    if _shows_no_position(s) and lost >= settings.patience and s.now - slot.crashed_at < settings.patience:
         failures = slot.crashes
     if not s.job.training or lost < wait:
         return Detection(slot=slot)
@@ -58,6 +58,12 @@ def detect(s: Situation) -> Detection:
     reason = f"for {span(lost)} its counters have only gone round among failures, and the hosts are idle"
     findings = [going_in_circles(s, "going_in_circles", reason, _LAP_ADVICE, since)] if idle else []
     return Detection(findings, slot=slot, needs_hosts=True)
+
+
+def _shows_no_position(s: Situation) -> bool:
+    """The probe's steps have no number, so they can't show that the run gets any further."""
+    others = (known.last_progress_at or 0 for source, known in s.phase.sources.items() if source is not Source.PROBE)
+    return s.phase.quiet_since - max(others, default=0) > s.settings.patience
 
 
 def is_looping(s: Situation) -> bool:
