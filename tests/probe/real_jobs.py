@@ -1,11 +1,14 @@
 """Runs real programs with and without the probe, which reports every second here."""
 
+import atexit
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -42,11 +45,15 @@ def _probe_without_network(folder):
 
 
 def job_environment(folder, probed=True, **variables):
-    (folder / "tmp").mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (temporary := folder / "tmp").exists():
+        # A data loader makes its socket there, and a socket's path must fit in 107 bytes.
+        temporary.symlink_to(short := tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, short, ignore_errors=True)
     paths = [_probe_without_network(folder / "probe")] if probed else []
     return {
         "PATH": os.environ["PATH"],
-        "TMPDIR": str(folder / "tmp"),
+        "TMPDIR": str(temporary.resolve()),
         # A name of its own keeps the probe from taking the test runner for a part of the job.
         "TRAINING_JOB_NAME": uuid.uuid4().hex,
         "STALLWATCH_PROBE_SECONDS": "1",

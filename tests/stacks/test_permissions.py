@@ -27,6 +27,8 @@ def record(settings):
         sandbox.add_past_job("older", created=-600)
         # With three jobs, a stall brings a look for an outage.
         sandbox.create_job("third")
+        # An event that lacks the job's creation time makes track describe the job.
+        sandbox.invoke("track", {"detail": {"TrainingJobName": "third"}})
         tags = {"stallwatch:email": "me@example.org", "stallwatch:sms": "+447700900123"}
         resources = {"InstanceType": "ml.g5.2xlarge", "InstanceCount": 1, "KeepAlivePeriodInSeconds": 600}
         resources["VolumeKmsKeyId"] = settings.kms_keys[0]

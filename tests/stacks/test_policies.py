@@ -58,6 +58,8 @@ def test_a_key_can_be_used_only_through_the_service_that_needs_it(granted):
         ("<CentralTopicsKey>", frozenset({THROUGH_SNS})),
         ("arn:<Partition>:kms:<Region>:*:key/*", frozenset({THROUGH_SNS, FOR_OWN_TOPIC})),
         ("arn:aws:kms:us-east-1:123456789012:key/events", frozenset({THROUGH_S3})),
+        ("arn:aws:kms:us-east-1:123456789012:key/volumes", frozenset({THROUGH_S3})),
+        ("arn:aws:kms:us-east-1:123456789012:key/volumes", frozenset({"kms:GrantIsForAWSResource Bool true"})),
     }
 
 
