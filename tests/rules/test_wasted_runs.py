@@ -149,3 +149,14 @@ def test_log_that_was_passed_over_teaches_a_side_loop_no_long_gap():
         story.run(60, "training", chatter, story.step)
         story.run(70, "one core", lambda: story.job.log(f"collected episode {int(story.now)}, length 80"))
     assert (codes(story), story.alerts[0][1] <= 91) == ([("stalled", "going_in_circles")], True)
+
+
+def test_over_a_thousand_idle_ranks_that_print_a_frozen_step_do_not_hold_back_the_stop():
+    def each_rank():
+        for rank in range(1200 * (round(story.now) % 2)):
+            story.job.log(f"[rank{rank}] step 600, samples {4000 + rank}")
+
+    with watchdog(stop=True) as aws:
+        story = Story(aws).train(20)
+        story.run(70, "idle", each_rank)
+    assert len(story.stops) == 1
