@@ -36,7 +36,7 @@ def watchdog(**settings):
 class Story:
     def __init__(self, aws, name="job", *, tags=None, gpus=True, **request):
         request.setdefault("instance_type", "ml.p5.48xlarge" if gpus else "ml.m5.large")
-        self.aws, self.gpus, self.disk = aws, gpus, 10
+        self.aws, self.gpus, self.memory, self.disk = aws, gpus, 30, 10
         self.job = aws.create_job(name, tags={f"stallwatch:{k}": v for k, v in (tags or {}).items()}, **request)
         self.random, self.steps = random.Random(1), count(1)
 
@@ -67,7 +67,7 @@ class Story:
             action()
 
     def _report(self, cpu, gpu):
-        values = {"CPUUtilization": cpu, "MemoryUtilization": 30, "DiskUtilization": self.disk}
+        values = {"CPUUtilization": cpu, "MemoryUtilization": self.memory, "DiskUtilization": self.disk}
         values |= {"GPUUtilization": gpu} if self.gpus else {}
         minute = self.aws.t - 60
         self.aws.at(self.aws.t + METRIC_DELAY, lambda: self.job.metrics(values, at=minute))

@@ -12,6 +12,27 @@ def test_idle_hosts_bring_an_alert_after_ten_minutes_and_a_stop_after_thirty():
     assert story.job.tags["stallwatch:stopped-reason"] == "no progress for 32 min and the hosts are idle"
 
 
+def gaining(story, gauge, points):
+    return lambda: setattr(story, gauge, getattr(story, gauge) + points)
+
+
+def test_memory_that_creeps_withdraws_the_stop_once_and_it_is_warned_of_anew_when_that_ends():
+    with watchdog(stop=True) as aws:
+        story = Story(aws).train(20)
+        story.run(180, "idle", gaining(story, "memory", 0.03))
+        assert (story.kinds, story.stops) == (["stalled", "stop_cancelled"], [])
+        assert "memory or disk use of a host keeps changing" in story.email("stop_cancelled")
+        story.run(50, "idle")
+    assert story.kinds[2:] == ["stalled", "stopped"]
+
+
+def test_one_jump_in_memory_only_puts_the_stop_back():
+    with watchdog(stop=True) as aws:
+        story = Story(aws).train(20).run(14, "idle")
+        story.run(1, "idle", gaining(story, "memory", 2)).run(45, "idle")
+    assert (story.stops, "stop_cancelled" in story.kinds) == ([67], False)
+
+
 def test_stopping_is_off_by_default_and_the_alert_repeats_every_four_hours():
     with watchdog() as aws:
         story = Story(aws).train(20).run(9 * 60, "idle")

@@ -46,6 +46,8 @@ class Activity:
     through: float = 0
     # Since when busy GPUs have not varied, even if that is not yet long enough to call it spinning.
     flat_since: float = math.inf
+    # They were at rest before `since` too, but their memory or disk has crept out of the flat range.
+    creeps: bool = False
 
 
 class IdlePause(NamedTuple):
@@ -89,7 +91,8 @@ def assess(job: Job, hosts: Mapping[str, Series] | None, known: HostsState, sett
     since = max(_idle_since(series, series[-1].at + MINUTE, settings) for series in every)
     if through - since >= SHORTEST_IDLE:
         since = carried_back(Load.IDLE, since)
-        return Activity(Load.IDLE, f"idle for {span(through - since)} ({use})", since, through)
+        creeps = any(_crept_at(series, since, settings) for series in every)
+        return Activity(Load.IDLE, f"idle for {span(through - since)} ({use})", since, through, creeps=creeps)
     since = carried_back(Load.SPINNING, _spinning_since(job, every, settings))
     if through - since >= settings.spinning_alert_after:
         words = f"spinning for {span(through - since)}: GPU use, memory and disk do not move ({use})"
@@ -190,10 +193,20 @@ def _steady_since(series: Series, until: float, settings: Settings, fits: Callab
     return since
 
 
+def _is_at_rest(sample: Sample, settings: Settings) -> bool:
+    return sample.cpu < settings.idle_cpu and (sample.gpu or 0) < settings.idle_gpu
+
+
 def _idle_since(series: Series, until: float, settings: Settings) -> float:
-    return _steady_since(
-        series, until, settings, lambda s: s.cpu < settings.idle_cpu and (s.gpu or 0) < settings.idle_gpu
-    )
+    return _steady_since(series, until, settings, lambda sample: _is_at_rest(sample, settings))
+
+
+def _crept_at(series: Series, moment: float, settings: Settings) -> bool:
+    """Its idleness begins at that moment, though the minutes around it are idle too when taken by themselves."""
+    around = [sample for sample in series if abs(sample.at - moment) <= SHORTEST_IDLE]
+    if not around or around[0].at >= moment or _idle_since(series, series[-1].at + MINUTE, settings) != moment:
+        return False
+    return _idle_since(around, around[-1].at + MINUTE, settings) == around[0].at
 
 
 def _spinning_since(job: Job, every: Sequence[Series], settings: Settings) -> float:

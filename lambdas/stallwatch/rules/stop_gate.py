@@ -142,12 +142,15 @@ def _account_threshold(s: Situation) -> Proof | StopPlan | None:
         why_not = "the account's threshold stops a job only once its hosts are idle too"
         return _without_metrics(s) or refuse(Refusal.NOT_IDLE, why_not)
     idle = _idle_for(s, s.settings.idle_alert_after)
-    return replace(idle, quiet_for=max(idle.quiet_for, s.threshold), needs_warning=False)
+    return _creeping(s, idle) or replace(idle, quiet_for=max(idle.quiet_for, s.threshold), needs_warning=False)
 
 
-def _idle(s: Situation) -> Proof | None:
+def _idle(s: Situation) -> Proof | StopPlan | None:
     """Every host has been idle for several times as long as the run is known to pause."""
-    return _idle_for(s, s.settings.idle_stop_after) if _is_automatic(s) and s.hosts.load is Load.IDLE else None
+    if not _is_automatic(s) or s.hosts.load is not Load.IDLE:
+        return None
+    idle = _idle_for(s, s.settings.idle_stop_after)
+    return _creeping(s, idle) or idle
 
 
 def _fatal_error(s: Situation) -> Proof | StopPlan | None:
@@ -226,6 +229,14 @@ def _idle_for(s: Situation, least: float) -> Proof:
         is_seen=is_seen,
         heeds_pauses=True,
     )
+
+
+def _creeping(s: Situation, idle: Proof) -> StopPlan | None:
+    """Memory that creeps would put the stop back for ever, with a new alert each time."""
+    onset = s.phase.episode.onset if s.phase.episode else None
+    if idle.is_seen or not s.hosts.creeps or onset is None or s.hosts.since <= onset:
+        return None
+    return refuse(Refusal.IN_DOUBT, "the memory or disk use of a host keeps changing, which might be work")
 
 
 def _without_metrics(s: Situation) -> StopPlan | None:
