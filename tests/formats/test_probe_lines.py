@@ -24,3 +24,9 @@ def test_the_first_format_is_read_whole():
     assert (gone.host, gone.gone, gone.silent) == ("algo-9", (3,), 1)
     [(place, ranks)] = ended.places
     assert (ranks, place.ended, place.where.function, place.wait[-1].program) == ((), True, "upload", "aws")
+
+
+def test_a_spin_is_read_whole():
+    [body] = LineSplitter().split(Path(__file__).with_name("probe-1-spin.txt").read_text().rstrip(), "algo-1")[1]
+    report = report_of(body, "algo-1", 100, 100)
+    assert (report.cpu, report.besides_spin, report.places[0][0].where.line) == (199.6, (0.1, 0.3), 57)

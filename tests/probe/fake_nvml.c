@@ -1,4 +1,5 @@
-/* Two GPUs. The call that is named in NVML_BLOCKS never returns, and the one in NVML_FAILS gives an error. */
+/* One GPU that waits and, unless NVML_ONE_GPU is set, one that works.
+   The call that is named in NVML_BLOCKS never returns, and the one in NVML_FAILS gives an error. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@ static int result(const char *call) {
 }
 
 int nvmlInit_v2(void) { return result(__func__); }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return result(__func__); }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = getenv("NVML_ONE_GPU") ? 1 : 2; return result(__func__); }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *device) { *device = (1L << 40) + index; return result(__func__); }
 int nvmlDeviceGetEnforcedPowerLimit(long device, unsigned *milliwatts) { *milliwatts = 700000; return result(__func__); }
 

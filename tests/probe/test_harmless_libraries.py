@@ -1,9 +1,5 @@
 """The probe beside the libraries that it reads, PyTorch and NVML, when they work and when they don't."""
 
-import shutil
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from tests.probe.real_jobs import job_python, linux_only, outcome, unchanged
@@ -104,15 +100,6 @@ print(os.waitpid(pid, 0)[1]) if pid else os._exit(0)
 def test_it_goes_on_when_nothing_in_torch_is_as_expected(tmp_path, python, error):
     found = unchanged(job_python(python), STRANGE_TORCH.format(error=error), tmp_path, awaited=names_the_pause)
     assert found[:2] == (0, ["pause", "0"])
-
-
-@pytest.fixture(scope="module")
-def nvml(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("the fake NVML needs a C compiler")
-    folder, source = tmp_path_factory.mktemp("nvml"), Path(__file__).with_name("fake_nvml.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
-    return str(folder)
 
 
 USES_A_GPU = """

@@ -13,13 +13,6 @@ from tests.story import watchdog
 IDLE = {"cpu": 2, "gpu": 0}
 
 
-@pytest.fixture
-def aws():
-    with watchdog(stop=True) as aws:
-        aws.sns.subscribe("sqs", "a-queue")
-        yield aws
-
-
 def where(line):
     return dict(zip(("file", "line", "function"), line, strict=True))
 
@@ -84,8 +77,8 @@ def test_an_ended_script_is_followed_to_the_thread_that_keeps_it_alive(aws):
         ({"network": 20_000}, "moving 20 kB/s over the network"),
         ({"disk": 20_000}, "reading or writing files"),
         ({"calls": 1}, "calling a remote service"),
-        ({"gpus": [[30, 0, 20, 0]]}, "keeping a GPU at work"),
-        ({"gpus": [[100, 0, 60, 1]]}, "keeping a GPU at work"),
+        ({"gpus": [[30, 0, 20, 0]]}, "keeping an accelerator at work"),
+        ({"gpus": [[100, 0, 60, 1]]}, "keeping an accelerator at work"),
     ],
 )
 def test_any_work_holds_back_the_stop_though_every_rank_waits_and_the_hosts_look_idle(aws, measured, words):

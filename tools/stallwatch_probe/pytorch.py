@@ -69,6 +69,10 @@ class Collectives:
         self._harmless: set[tuple[str, str, int, int]] = set()
         self._stepped_past: set[tuple[str, str, int, int]] = set()
 
+    @property
+    def are_recorded(self) -> bool:
+        return bool(self._counts)
+
     def read(self, stepped: bool) -> bool:
         """Says whether the same collectives are unfinished as at the last reading."""
         counts = {}

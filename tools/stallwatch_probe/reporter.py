@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 _PLAIN_CPU, _PLAIN_BYTES = 20, 100_000
 # A GPU with an unfinished collective reads 100.
 _GPU_IN_COLLECTIVE = 50
+# Past either, a busy GPU is plainly at work.
+_PLAIN_MEMORY_TRAFFIC, _PLAIN_POWER = 10, 50
+# In cores. A wait for a collective takes a whole one.
+_LEAST_SPIN = 0.5
 
 
 class Reporter:
@@ -74,19 +78,20 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
     then = then if then and then.key == now.key else None
     cpu = (now.cpu - (then.cpu if then else 0)) / span
     data = (host.data[pid] - (before.data[pid] if then else 0)) / span
-    called, collectives = calls.get(pid, 0), 0
+    called, collectives, spin = calls.get(pid, 0), 0, 0
     new, old = host.fresh.get(pid), before.fresh.get(pid) if then else None
     if new and old and new["at"] > old["at"]:
         between = new["at"] - old["at"]
         if not _only_seems_to_wait(host, pid):
-            cpu = (new["work"] - old["work"]) / between
+            cpu, spin = (new["work"] - old["work"]) / between, (new["spin"] - old["spin"]) / between
         data = (new["data"] - old["data"]) / between + (now.paged_in - (then.paged_in if then else 0)) / span
         called, collectives = new["calls"] - old["calls"], new["collectives"] - old["collectives"]
-    elif pid in host.ranks and not new:
+    elif pid in host.ranks and not new and cpu >= _LEAST_SPIN:
         cpu = 0  # It may be waiting for a collective with the GIL held.
     ran_programs = now.children_faults > (then.children_faults if then else 0) and pid not in host.background
     return {
         "cpu": 100 * (max(cpu, 0) + (now.children_cpu - (then.children_cpu if then else 0)) / span),
+        "spin": 100 * spin,
         "disk": max(data, 0),
         # A program that comes and goes between two looks may have made the host's traffic.
         "calls": called + (ran_programs and host.network > before.network),
@@ -109,9 +114,11 @@ def _quiet_report(before: Host, host: Host, calls: dict[int, int]) -> dict[str, 
     waiting = [pid for pid in host.ranks if (host.fresh.get(pid, {}).get("waiting_since") or host.at) <= before.at]
     waiting = [pid for pid in waiting if not _only_seems_to_wait(host, pid)]
     ranks, scripts = set(host.ranks.values()), host.scripts()
+    cpu, cpu_total = _busiest_and_total(host, {pid: each["cpu"] for pid, each in use.items()})
     report: dict[str, Any] = {
-        "cpu": round(max((each["cpu"] for each in working.values()), default=0), 1),
-        "cpu_total": round(sum(each["cpu"] for each in use.values()), 1),
+        "cpu": cpu,
+        "cpu_total": cpu_total,
+        "besides_spin": _besides_spin(host, use, scripts),
         "disk": round(max((each["disk"] for each in working.values()), default=0)),
         "network": round(abs(host.network - before.network) / (host.at - before.at)),
         "calls": sum(each["calls"] for each in working.values()),
@@ -124,10 +131,33 @@ def _quiet_report(before: Host, host: Host, calls: dict[int, int]) -> dict[str, 
     if busiest is not None and _weight(working[busiest]) >= 1:
         calls_only = working[busiest]["calls"] and working[busiest]["cpu"] < _PLAIN_CPU
         report["busiest"] = _who(host, busiest, "caller" if calls_only else "busiest")
-    if report["cpu"] < _PLAIN_CPU and max(report["disk"], report["network"]) < _PLAIN_BYTES:
+    plain_cpu = (report["besides_spin"] or [cpu])[0] >= _PLAIN_CPU
+    if not plain_cpu and max(report["disk"], report["network"]) < _PLAIN_BYTES:
         report["gpus"] = _gpus(host, waiting)
         report["stacks"] = [] if report["collectives"] else _stacks(host, [pid for pid in scripts if pid in host.fresh])
     return {name: value for name, value in report.items() if value}
+
+
+def _busiest_and_total(host: Host, cpu: dict[int, float]) -> list[float]:
+    busiest = max((each for pid, each in cpu.items() if pid not in host.background), default=0)
+    return [round(max(busiest, 0), 1), round(max(sum(cpu.values()), 0), 1)]
+
+
+def _besides_spin(host: Host, use: dict[int, dict[str, float]], scripts: list[int]) -> list[float]:
+    """Without PyTorch's counts, a wait for a collective shows only as CPU burned in place beside a GPU that spins."""
+    spins = [
+        busy >= _GPU_IN_COLLECTIVE and memory_traffic < _PLAIN_MEMORY_TRAFFIC and power < _PLAIN_POWER
+        for busy, memory_traffic, power in _readings(host)
+    ]
+    if not any(spins) or any(each["sees_collectives"] for each in host.fresh.values()):
+        return []
+    cpu = {pid: each["cpu"] for pid, each in use.items()}
+    for pid in set(scripts) & set(host.fresh):
+        # A rank whose own GPU rests is computing, perhaps while the others wait for it.
+        own = [each for index, each in enumerate(spins) if index == host.fresh[pid]["gpu"]]
+        if len(scripts) == 1 or all(own or spins):
+            cpu[pid] -= use[pid]["spin"]
+    return _busiest_and_total(host, cpu)
 
 
 def _weight(use: dict[str, float]) -> float:

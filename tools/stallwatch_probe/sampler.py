@@ -53,8 +53,8 @@ class Sampler:
         self._collectives, self._callers = Collectives(), Callers()
         self._recent_stacks: list[list[Frame]] = []
         self._needed: set[int] = set()
-        self._stepped = self._moved = False
-        self._cpu = self._work = 0.0
+        self._stepped = self._moved = self._main_spins = False
+        self._cpu = self._work = self._spin = self._counted_at = 0.0
         self._calls = self._faults = 0
         self._waiting_since: float | None = None
         self._caller: list[Frame] = []
@@ -79,7 +79,7 @@ class Sampler:
         self._waiting_since = (self._waiting_since or now) if stuck else None
         awaited = self._look_at_threads(stepped)
         main = self._threads[self._main].stack
-        self._count_work(waits=stuck or in_rendezvous(main))
+        self._count_work(now, waits=stuck or in_rendezvous(main))
         busiest = max(self._threads.values(), key=lambda thread: thread.used)
         return {
             "at": now,
@@ -88,9 +88,11 @@ class Sampler:
             "gpu": gpu_index(),
             "stepped_at": self.stepped_at,
             "work": self._work,
+            "spin": self._spin,
             "data": bytes_moved("/proc/self") - bytes_moved("/proc/thread-self"),
             "calls": self._calls,
             "collectives": self._collectives.completed,
+            "sees_collectives": self._collectives.are_recorded,
             "waiting_since": self._waiting_since,
             "call": distributed_call(main) or (max(self._collectives.unfinished.values()) if stuck else ""),
             "role": "launcher" if is_launcher(main) else "tracker" if is_tracker(main) else "",
@@ -166,20 +168,24 @@ class Sampler:
         stack = self._threads[ident].stack
         if in_rendezvous(stack) or waits_in_loader(stack):
             return True
-        if ident != self._main or not self._waiting_since:
+        if ident != self._main or not (self._waiting_since or self._main_spins):
             return False
         own = process(os.getpid())
         return bool(distributed_call(stack) or (own and own.running))
 
-    def _count_work(self, waits: bool) -> None:
-        """A wait for a collective burns CPU in the main thread and in native threads, and that is no work."""
+    def _count_work(self, now: float, waits: bool) -> None:
+        """A wait for a collective burns CPU in place, in the main thread and in native threads, and that is no work.
+
+        Outside a known wait, such CPU is counted as work and also as spin, since it could be either.
+        """
         own = process(os.getpid())
         faults, cpu = own.faults if own else 0, time.process_time() - time.thread_time()
-        if waits and not self._moved and faults - self._faults < _FAULTS_OF_WORK:
-            self._work += sum(thread.used for ident, thread in self._threads.items() if ident != self._main)
-        else:
-            self._work += cpu - self._cpu
-        self._cpu, self._faults, self._moved = cpu, faults, False
+        in_place = not self._moved and faults - self._faults < _FAULTS_OF_WORK
+        used, beside = cpu - self._cpu, sum(each.used for ident, each in self._threads.items() if ident != self._main)
+        self._work += beside if waits and in_place else used
+        self._spin += max(used - beside, 0) if in_place and not waits else 0
+        self._main_spins = in_place and self._threads[self._main].used > (now - self._counted_at) / 2
+        self._cpu, self._faults, self._counted_at, self._moved = cpu, faults, now, False
 
     def _kind_of_child(self, thread: _Thread) -> str:
         if waits_in(thread.stack, "torch/utils/data/"):

@@ -38,6 +38,13 @@ def stack(where: CodeLine, ranks: Iterable[int] = (), *, call: str = "", loader:
     return {"ranks": list(ranks), **({"call": call} if call else {}), "wait": wait}
 
 
+def spinning(where: CodeLine, gpu_count: int, **fields: Any) -> str:
+    """A script whose collectives the probe can't see stands at one line, and each GPU reads 100% at low power."""
+    cpu, gpus = 100 * gpu_count, [[100, 0, 23, 0]] * gpu_count
+    measured: dict[str, Any] = {"cpu": cpu, "cpu_total": cpu, "besides_spin": [0, 0], "gpus": gpus}
+    return line(stacks=[stack(where)], **{**measured, **fields})
+
+
 def still(*stacks: Stack, world: int = 0, gpus: bool = False, **fields: Any) -> str:
     """Nothing moves. With `gpus`, each rank has one, which reads 100% at low power while the rank is in a call."""
     ranks = sorted(rank for each in stacks for rank in each["ranks"])

@@ -69,6 +69,8 @@ class HostReport:
     # In percent of a core, outside waits for a collective: of the busiest process, and of all.
     cpu: float = 0
     cpu_total: float = 0
+    # The same two without what may be a wait for a collective that the probe can't see. None: no GPU suggests one.
+    besides_spin: tuple[float, float] | None = None
     # In bytes a second: through the busiest process's files and pipes, and over the host's network.
     disk: float = 0
     network: float = 0

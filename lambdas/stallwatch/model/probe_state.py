@@ -17,7 +17,9 @@ class ProbedHost(Stored):
     world_size: int = 0
     # Since when its reports have had no hole, and have shown neither a step nor doubt.
     still_since: float | None = None
-    # The rest is kept only of a host that is still. Since when, too, the same ranks have been waiting or gone.
+    # The same for a host that spins, in what may be work or a wait for a collective that the probe can't see.
+    spinning_since: float | None = None
+    # The rest is kept only of a host that is still or spins. Since when the same ranks have been waiting or gone.
     unchanged_since: float = 0
     ranks: tuple[int, ...] = ()
     waiting: tuple[int, ...] = ()
@@ -27,6 +29,10 @@ class ProbedHost(Stored):
     places: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # One of its ranks has stopped reporting.
     has_silent_rank: bool = False
+
+    @property
+    def workless_since(self) -> float | None:
+        return self.still_since if self.spinning_since is None else self.spinning_since
 
 
 @dataclass(frozen=True, kw_only=True)

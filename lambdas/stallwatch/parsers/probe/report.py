@@ -5,12 +5,14 @@ A field that is zero or empty is left out.
 span, host, ranks, world    The seconds that the line covers, the host, its ranks, and the world size.
 trained                     Seconds since the last optimizer step, even if 0. A line that has it ends here.
 cpu, cpu_total              Percent of a core, of the busiest process and of all, without waits for a collective.
+besides_spin                The same two without the CPU that scripts burn at one line, touching no new memory. Only
+                            where collectives can't be seen, and a GPU is busy with little power or memory traffic.
 disk, network               Bytes a second, of the busiest process and of the host.
 calls, collectives          Above zero if remote calls were made, or collectives completed.
 waiting, gone, silent       The ranks in an unfinished collective, those that have ended, and how many do not report.
 busiest                     The rank, program and frame that did the most.
 gpus, stacks                Only of a host that is not plainly at work: each GPU's use, memory traffic, power and
-                            whether its rank waits; and the ranks by stack.
+                            whether its rank waits; and the ranks by stack. All of a host's Neuron cores are one GPU.
 """
 
 from __future__ import annotations
@@ -45,6 +47,7 @@ def _report(fields: dict[str, Any], stream: str, at: float, arrived_at: float) -
         stepped_ago=_amount(fields["trained"]) if "trained" in fields else None,
         cpu=_amount(fields.get("cpu", 0)),
         cpu_total=_amount(fields.get("cpu_total", 0)),
+        besides_spin=_pair(fields["besides_spin"]) if "besides_spin" in fields else None,
         disk=_amount(fields.get("disk", 0)),
         network=_amount(fields.get("network", 0)),
         remote_calls=_amount(fields.get("calls", 0)),
@@ -75,6 +78,11 @@ def _amount(value: object) -> float:
     if not 0 <= number < 1e15:
         raise ValueError(number)
     return number
+
+
+def _pair(value: object) -> tuple[float, float]:
+    first, second = map(_amount, _list(value, 2))
+    return first, second
 
 
 def _whole(value: object, most: int) -> int:

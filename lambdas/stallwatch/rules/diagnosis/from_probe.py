@@ -59,7 +59,8 @@ def with_what_it_shows(stall: Stall, found: Diagnosis) -> Diagnosis:
         where = found.where or waiting[-1].where
         return replace(found, where=where, probe=wording.of_gone_ranks(gone, waiting, waiting == groups))
     named = odd_one_out(groups) or min(groups, key=lambda group: (group.waits_for_others, -len(group.members)))
-    found = replace(found, probe=wording.of_stillness(groups, named, s.now - s.probe.still_since))
+    said = wording.of_stillness(groups, named, s.now - s.probe.still_since)
+    found = replace(found, probe=f"{said} {wording.SPINNING}" if s.probe.shows is Shows.SPINNING else said)
     if found.cause not in _WITHOUT_AN_ERROR:
         # An error came first, and the ranks that still stand are its victims.
         return found
@@ -71,7 +72,8 @@ def with_what_it_shows(stall: Stall, found: Diagnosis) -> Diagnosis:
 
 
 def _still(s: Situation) -> ProbeState | None:
-    return s.phase.probe if s.probe.is_still and not _recent_work(s) else None
+    stands = s.probe.is_still or s.probe.shows is Shows.SPINNING
+    return s.phase.probe if stands and not _recent_work(s) else None
 
 
 def _recent_work(s: Situation) -> Work | None:

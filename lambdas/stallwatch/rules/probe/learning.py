@@ -29,18 +29,18 @@ def learn_probe(known: ProbeState | None, reports: Sequence[HostReport], setting
     for report in reports:
         before, words = hosts.get(report.host), doing(report, settings)
         if words and (work is None or report.arrived_at >= work.at):
-            elsewhere = work and work.host != report.host and hosts[work.host].still_since is None
+            elsewhere = work and work.host != report.host and hosts[work.host].workless_since is None
             work = _work(report, words, work if elsewhere else None, settings)
-        is_still = not (words or report.silent or report.stepped_ago is not None)
+        is_workless = not (words or report.silent or report.stepped_ago is not None)
         went_on = report.collectives or report.stepped_ago is not None
         if went_on and before and before.waiting and report.at > before.through and showed_deadlock(hosts):
             known = replace(known, got_past_deadlock=True)
         if before is None or report.at > before.through:
-            hosts[report.host], latest[report.host] = _next(before, report, is_still), report
-        elif not is_still and before.still_since is not None and report.at > before.still_since:
+            hosts[report.host], latest[report.host] = _next(before, report, is_workless), report
+        elif (not is_workless or report.besides_spin) and report.at > (before.still_since or report.at):
             hosts[report.host] = replace(before, still_since=before.through, unchanged_since=before.through)
     for host, report in latest.items():
-        if hosts[host].still_since is not None:
+        if hosts[host].workless_since is not None:
             at_places: dict[str, tuple[int, ...]] = {}
             for place, ranks in report.places:
                 key = _key(place)
@@ -60,20 +60,23 @@ def _work(report: HostReport, words: str, elsewhere: Work | None, settings: Sett
     return Work(at=report.arrived_at, host=report.host, doing=words, worker=worker)
 
 
-def _next(before: ProbedHost | None, report: HostReport, is_still: bool) -> ProbedHost:
+def _next(before: ProbedHost | None, report: HostReport, is_workless: bool) -> ProbedHost:
     host = ProbedHost(through=report.at, world_size=report.world_size, has_silent_rank=report.silent > 0)
-    if not is_still:
+    if not is_workless:
         return host
-    still_since = unchanged_since = began = report.at - min(report.span, _LONGEST_SPAN)
-    if before and before.still_since is not None and began <= before.through + _LONGEST_HOLE:
-        still_since = before.still_since
+    spins = report.besides_spin is not None
+    since = unchanged_since = began = report.at - min(report.span, _LONGEST_SPAN)
+    was_since = (before.spinning_since if spins else before.still_since) if before else None
+    if before and was_since is not None and began <= before.through + _LONGEST_HOLE:
+        since = was_since
         if (before.ranks, before.waiting, before.gone) == (report.ranks, report.waiting, report.gone):
             unchanged_since = before.unchanged_since
     elif before:
-        still_since = unchanged_since = max(began, before.through)
+        since = unchanged_since = max(began, before.through)
     return replace(
         host,
-        still_since=still_since,
+        still_since=None if spins else since,
+        spinning_since=since if spins else None,
         unchanged_since=unchanged_since,
         ranks=report.ranks,
         waiting=report.waiting,

@@ -25,6 +25,8 @@ class Shows(StrEnum):
     NOTHING = "nothing"
     # A step, or doubt.
     ACTIVITY = "activity"
+    # No work, but GPUs that are busy outside any collective that the probe can see. It proves nothing.
+    SPINNING = "spinning"
     IDLE = "idle"
     DEADLOCK = "deadlock"
 
@@ -32,7 +34,7 @@ class Shows(StrEnum):
 @dataclass(frozen=True)
 class ProbeView:
     shows: Shows = Shows.NOTHING
-    # Until when every host has reported, and since when the job has been still, and deadlocked.
+    # Until when every host has reported, and since when the job has shown no work, and been deadlocked.
     through: float = 0
     still_since: float = 0
     deadlocked_since: float = 0
@@ -59,9 +61,11 @@ def view_of(known: ProbeState | None, job: Job, quiet_since: float, now: float) 
     if silent or not hosts:
         return ProbeView(silent_hosts=silent)
     through = min(host.through for host in hosts.values())
-    since = max(quiet_since, *(through if host.still_since is None else host.still_since for host in hosts.values()))
+    since = max(quiet_since, *(host.workless_since or through for host in hosts.values()))
     if since >= through:
         return ProbeView(Shows.ACTIVITY, through)
+    if any(host.spinning_since for host in hosts.values()):
+        return ProbeView(Shows.SPINNING, through, since)
     if known.got_past_deadlock or not _all_ranks_wait(hosts):
         return ProbeView(Shows.IDLE, through, since)
     return ProbeView(Shows.DEADLOCK, through, since, max(since, *(host.unchanged_since for host in hosts.values())))

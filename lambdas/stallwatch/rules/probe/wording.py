@@ -12,6 +12,7 @@ from stallwatch.rules.probe.groups import Member, RankGroup
 from stallwatch.rules.probe.view import STALE_AFTER
 
 RENDEZVOUS = ("init_process_group", "new_group")
+SPINNING = "GPUs are busy at low power, as in a deadlock, but the probe can't see this job's collectives to prove one."
 _MOST_RANKS_NAMED = 4
 _CALLS = {"all_reduce": "an all-reduce", "all_gather": "an all-gather", "barrier": "a barrier", "": "a collective"}
 

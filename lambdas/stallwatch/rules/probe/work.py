@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stallwatch.config.settings import Settings
 from stallwatch.model.probe_report import Gpu, HostReport
 
@@ -12,6 +14,8 @@ _COMPUTING, _DATA_IN_EARNEST = 2, 10_000
 _POLLING_A_RANK, _MOST_POLLING = 400, 99_000
 # Waiting GPUs drew up to 24% of their limit with no memory traffic. Working ones were above 47% and 13%.
 _WORKING_POWER, _WORKING_MEMORY_TRAFFIC = 40, 5
+# A GPU reads 100 for as long as it waits in a collective.
+_SPINNING_GPU = 95
 # The probe notices a step up to this much later. An error just after it must not seem to come before it.
 _NOTICED_WITHIN = 3
 
@@ -24,17 +28,27 @@ def stepped_at(report: HostReport) -> float | None:
 
 def doing(report: HostReport, settings: Settings) -> str | None:
     """In words that follow "is". The most telling comes first."""
-    polling = min(_POLLING_A_RANK * report.world_size, _MOST_POLLING) if report.waiting and 0 in report.ranks else 0
+    report = _without_spin(report)
+    is_polled = (report.waiting or report.besides_spin) and 0 in report.ranks
+    polling = min(_POLLING_A_RANK * report.world_size, _MOST_POLLING) if is_polled else 0
     signs = (
         (report.collectives > 0, "completing collectives"),
         (report.cpu >= settings.idle_cpu, "computing"),
         (report.network >= max(_DATA_IN_EARNEST, polling), f"moving {_rate(report.network)} over the network"),
         (report.disk >= _DATA_IN_EARNEST, "reading or writing files"),
         (report.cpu >= _COMPUTING or report.cpu_total >= settings.idle_cpu, "computing"),
-        (any(_is_working(gpu, settings) for gpu in report.gpus), "keeping a GPU at work"),
+        (any(_is_working(gpu, settings) for gpu in report.gpus), "keeping an accelerator at work"),
         (report.remote_calls > 0, "calling a remote service"),
     )
     return next((words for holds, words in signs if holds), None)
+
+
+def _without_spin(report: HostReport) -> HostReport:
+    """What may be a wait for a collective that the probe can't see is no sign of work, and no proof of a hang."""
+    if report.besides_spin is None or not any(gpu.use >= _SPINNING_GPU for gpu in report.gpus):
+        return report
+    gpus = tuple(gpu._replace(rank_waits=gpu.use >= _SPINNING_GPU) for gpu in report.gpus)
+    return replace(report, cpu=report.besides_spin[0], cpu_total=report.besides_spin[1], gpus=gpus)
 
 
 def _is_working(gpu: Gpu, settings: Settings) -> bool:
