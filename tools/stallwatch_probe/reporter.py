@@ -7,6 +7,7 @@ import os
 from .board import Board
 from .host import Host
 from .job_log import JobLog, line_of
+from .neuron import NeuronCores
 from .procfs import cpu_clock
 from .remote_calls import Callers
 
@@ -27,7 +28,7 @@ _LEAST_SPIN = 0.5
 class Reporter:
     def __init__(self, first: int, board: Board, stale_after: float) -> None:
         self._first, self._board, self._stale_after = first, board, stale_after
-        self._log, self._callers = JobLog(), Callers()
+        self._log, self._callers, self._neuron = JobLog(), Callers(), NeuronCores()
         self._calls: dict[int, int] = {}
         self._host = self._look()
 
@@ -48,11 +49,13 @@ class Reporter:
         if host.ranks:
             report["ranks"] = sorted(set(host.ranks.values()))
             report["world"] = max(host.summaries[pid]["rank"][1] for pid in host.ranks)
-        last_step = _last_step(host)
+        last_step, cores = _last_step(host), self._neuron.readings()
         if last_step > _last_step(before):
             report["trained"] = round(max(host.at - last_step, 0))
         else:
             report.update(_quiet_report(before, host, calls))
+            if cores:
+                report["gpus"] = cores
         self._log.write(line_of(report), list(host.processes))
         self._clear_board(host)
 
