@@ -93,6 +93,8 @@ class S3Reading(Reading):
     only_rewrites: bool = False
     # When files were uploaded again at the size that they had. `rules/same_size.py` makes each progress or doubt.
     same_size: Sequence[float] = ()
+    # The part of the doubt that is an experiment tracker's reports.
+    tracker_writes: Sequence[float] = ()
     # The newest object that looks like a checkpoint, under the CheckpointConfig.
     checkpoint_at: float | None = None
     # An event file grew up to this moment, by steps whose times were not read.

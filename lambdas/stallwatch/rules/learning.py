@@ -17,6 +17,8 @@ from stallwatch.model.units import MINUTE
 from stallwatch.parsers.clues.merge import merged
 from stallwatch.rules.pauses import learn_pauses
 from stallwatch.rules.probe.learning import learn_probe
+from stallwatch.rules.probe.trackers import without_tracker_doubt
+from stallwatch.rules.probe.view import view_of
 from stallwatch.rules.resuming import learn_resuming
 
 # A source that was unreadable for less was not out of service.
@@ -28,6 +30,8 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
     """`state` is of the phase that the job is in."""
     before, settings, readings = state.phase, policy.settings, evidence.readings.values()
     moments = new_progress(readings, before.quiet_since)
+    probe = learn_probe(before.probe, evidence.logs.probe, settings)
+    evidence = without_tracker_doubt(evidence, view_of(probe, evidence.job, max([before.quiet_since, *moments]), now))
     state = learn_resuming(learn_pauses(state, evidence, moments, settings, now), evidence)
     phase = state.phase
     if moments:
@@ -50,7 +54,7 @@ def learn(state: RunState, evidence: Evidence, policy: Policy, now: float) -> Ru
         doubt_at=latest(before.doubt_at, *(known.doubt_at for known in sources.values())),
         shared_write_at=latest(before.shared_write_at, *(known.shared_write_at for known in sources.values())),
         readable_again_at=now if came_back else phase.readable_again_at,
-        probe=learn_probe(phase.probe, evidence.logs.probe, settings),
+        probe=probe,
         log_clues=_with_clues(phase, evidence.logs, sources.get(Source.LOGS, SourceState()).last_progress_at),
     )
     if evidence.job.training:

@@ -132,6 +132,7 @@ class S3Output:
                 starts_clock=bool(moments) and (events.stepped or self.source is Source.DEBUGGER),
                 only_rewrites=not (files.any_new or events.progress),
                 doubt=[*files.doubt, *resent.doubt],
+                tracker_writes=[*files.by_trackers, *resent.by_trackers],
                 same_size=[min(at, time.time()) for at in resent.progress],
                 counters=events.counters,
                 health=events.health,

@@ -40,6 +40,8 @@ class WrittenFiles:
     versions: dict[str, int]
     progress: list[float] = field(default_factory=list)
     doubt: list[float] = field(default_factory=list)
+    # The part of the doubt that is in an experiment tracker's or a monitor's own folder.
+    by_trackers: list[float] = field(default_factory=list)
     # Some of the progress is a file that was not there before.
     any_new: bool = False
 
@@ -66,6 +68,8 @@ def grade_files(objects: Sequence[S3Object], prefix: str, versions: Mapping[str,
         weights = _WEIGHTS.search(name) is not None
         if not named_by_tag and (_is_logged(name) or (seen == _OFTEN and not weights and not tagged)):
             found.doubt.append(item.modified)
+            if _TRACKER_FOLDER.search(name) and not weights:
+                found.by_trackers.append(item.modified)
         else:
             found.progress.append(item.modified)
             found.any_new |= seen == 1
