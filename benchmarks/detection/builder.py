@@ -214,6 +214,7 @@ class Builder:
         self.goes_wrong()
         self.trace.is_still = True
         self.wait(WATCHED_AFTER_HANG, load, chatter)
+        self.trace.is_workless = load.does != "computing" and not self.trace.stretches[-1].acts_every
 
     def finish(self) -> Trace:
         trace = self.trace

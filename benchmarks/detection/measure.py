@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from benchmarks.detection.baselines import BASELINES, judge
 from benchmarks.detection.outcome import Outcome
 from benchmarks.detection.probed import with_probe_lines
-from benchmarks.detection.report import IDLE_ONLY, WITH_PROBE, WITH_SPINNING, Results
+from benchmarks.detection.report import IDLE_ONLY, WITH_BOTH, WITH_PROBE, WITH_SPINNING, Results
 from benchmarks.detection.trace import HOUR, Case, Trace
 from benchmarks.detection.watch import watch
 
@@ -19,11 +19,12 @@ UNRELATED_JOBS_A_SANDBOX = 2
 def measure(cases: Iterable[Case], on_progress: Callable[[int], object] = lambda jobs: None) -> Results:
     results: dict[str, list[Outcome]] = defaultdict(list)
     for traces in sandboxes(cases):
-        with_spinning = watch(traces, stop_spinning=True)
-        differs = any(map(_stopped_with_gpus_in_use, traces, with_spinning))
-        results[IDLE_ONLY] += watch(traces, stop_spinning=False) if differs else with_spinning
-        results[WITH_SPINNING] += with_spinning
-        results[WITH_PROBE] += watch([with_probe_lines(trace) for trace in traces], stop_spinning=False)
+        probed = [with_probe_lines(trace) for trace in traces]
+        for played, alone, opted_in in ((traces, IDLE_ONLY, WITH_SPINNING), (probed, WITH_PROBE, WITH_BOTH)):
+            outcomes = watch(played, stop_spinning=True)
+            differs = any(map(_stopped_with_gpus_in_use, played, outcomes))
+            results[alone] += watch(played, stop_spinning=False) if differs else outcomes
+            results[opted_in] += outcomes
         for baseline in BASELINES:
             results[baseline] += [judge(baseline, trace) for trace in traces]
         on_progress(len(results[IDLE_ONLY]))

@@ -80,8 +80,9 @@ FAILURE_COUNTERS: dict[str, Noise] = {
     ),
 }
 
-# Each of these lines follows a call to a remote service, be it one that fails. The probe knows a tracker's calls.
-AFTER_A_CALL = {"timed wait", *RETRIES, *FAILURE_COUNTERS} - {"wandb"}
+# Each of these lines follows a call to a remote service, be it one that fails. The probe knows a tracker's calls, and
+# those of a rank that waits to join its group.
+AFTER_A_CALL = {"timed wait", *RETRIES, *FAILURE_COUNTERS} - {"wandb", "rendezvous"}
 
 # These are real work, but the trainer that they serve has ceased to step.
 SIDE_LOOPS: dict[str, Noise] = {

@@ -41,6 +41,8 @@ class _Job:
         world = self.ranks_a_host * trace.hosts
         self.world = world if self.is_pytorch and world > 1 else 0
         self.sees_collectives = bool(self.world) and not is_neuron
+        # Their counts are trusted once they have kept up with three reports of training.
+        self.sees_neuron_cores = is_neuron and any(stretch.acts_every for stretch in trace.stretches)
         self.holds_gil = trace.is_still and self.rng.random() < _HANGS_HOLD_THE_GIL
 
     def lines(self) -> Iterator[LogLine]:
@@ -77,6 +79,8 @@ class _Job:
         if load.does == "waiting" and self.sees_collectives:
             waiting = [rank for rank in ranks if rank >= round(load.gpus_off * self.world)]
             cpu = 0.3
+        elif load.does == "waiting" and load.gpu[1] and not busy_gpus:
+            cpu = 0.3  # The others wait for this host's ranks.
         if load.rank_died and self.sees_collectives and host == 0 and busy_gpus < trace.machine.gpus:
             gone, ranks, waiting = [0], ranks[1:], [rank for rank in waiting if rank]
         cpu += 50 * (rng.random() < load.spikes)
@@ -92,14 +96,19 @@ class _Job:
             "gone": gone,
             "silent": int(self.holds_gil and host == 0 and t > (trace.hung_at or 0)),
         }
-        if cpu >= 20 or disk or network:
+        if load.does == "waiting" and busy_gpus and not self.sees_collectives:
+            measured["besides_spin"] = [0.3, 0.3]
+        if self.sees_neuron_cores:
+            measured["gpus"] = [[100 * (load.does == "computing"), 0, 0, 0]]
+        if (cpu >= 20 and "besides_spin" not in measured) or disk or network:
             return probe_lines.working(_STEP, ranks, self.world, **measured)
         off = trace.machine.gpus - busy_gpus
-        gpus = [[0, 0, 12, int(bool(waiting) and waiting == ranks)]] * off + [[100, 0, 23, 1]] * busy_gpus
+        gpus = [[0, 0, 12, int(bool(waiting) and waiting == ranks)]] * off
+        measured.setdefault("gpus", gpus + [[100, 0, 23, int(self.sees_collectives)]] * busy_gpus)
         asleep = [rank for rank in ranks if rank not in waiting]
         stacks = [probe_lines.stack(_LOADER, asleep)] if asleep or not ranks else []
         stacks += [probe_lines.stack(_STEP, waiting, call="all_reduce")] if waiting else []
-        return probe_lines.line(ranks, self.world, gpus=gpus, stacks=stacks, **measured)
+        return probe_lines.line(ranks, self.world, stacks=stacks, **measured)
 
 
 def _last_act(stretch: Stretch, until: float) -> float:

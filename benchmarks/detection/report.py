@@ -16,7 +16,8 @@ from stallwatch_sandbox.services.pricing import PRICES
 IDLE_ONLY = "Stallwatch, `stop`"
 WITH_SPINNING = "Stallwatch, `stop` and `stop_spinning`"
 WITH_PROBE = "Stallwatch, `stop` and the probe"
-OURS = (IDLE_ONLY, WITH_SPINNING, WITH_PROBE)
+WITH_BOTH = "Stallwatch, `stop`, `stop_spinning` and the probe"
+OURS = (IDLE_ONLY, WITH_SPINNING, WITH_PROBE, WITH_BOTH)
 LEAST_ALERTED = 0.98
 # Few of the generated jobs' types have a cited price, so every hang is priced as if it were this job's.
 _PRICED_TYPE, _PRICED_HOSTS = "ml.p5.48xlarge", 4
@@ -36,11 +37,15 @@ Results = Mapping[str, Outcomes]
 def report(results: Results) -> str:
     ours = results[IDLE_ONLY]
     hung, twins = len(_of(ours, Group.HUNG)), len(_of(ours, Group.INDISTINGUISHABLE))
-    stops = ("Stopped by `stop` / with `stop_spinning` / with the probe", "Stopped by S3 silence / log silence / idle")
+    stops = (
+        "Stopped by `stop` / with `stop_spinning` / the probe / both",
+        "Stopped by S3 silence / log silence / idle",
+    )
     healthy = ("Kind", "What happens", "Jobs", "Needless alerts", "`blind` notices", "Alerted twice", *stops)
     alerted = ("Alerted / with the probe", "Minutes to alert")
     split = (f"Of the {len(ours) - twins} that can be told apart", f"Of the {twins} that can't")
-    caught = ("Hangs alerted", "Hangs stopped", f"Of the {len(_still(ours))} that have gone still")
+    parts = f"Of the {len(_still(ours))} that have gone still", f"Of the {len(_workless(ours))} that show no work"
+    caught = ("Hangs alerted", "Hangs stopped", *parts)
     sections = {
         f"{len(ours)} jobs: {len(ours) - hung} healthy, and {hung} that hang": _table(
             ("Rule", "False stops", *split, *caught, "Minutes to alert", "To stop"),
@@ -75,7 +80,7 @@ def shortfalls(results: Results) -> list[str]:
     for name in OURS:
         outcomes, hung = results[name], _of(results[name], Group.HUNG)
         told_apart = [*_of(outcomes, Group.HEALTHY, Group.HUNG)]
-        if name == WITH_PROBE:
+        if name in (WITH_PROBE, WITH_BOTH):
             told_apart += [each for each in outcomes if each.trace.kind == "long-flat-work"]
         if stops := sum(each.false_stop for each in told_apart):
             found.append(f"{name}: false stops of jobs that can be told from hangs: {stops}")
@@ -89,11 +94,12 @@ def shortfalls(results: Results) -> list[str]:
 def wrong_jobs(results: Results) -> str:
     """One row for each job that Stallwatch got wrong. Those with only needless alerts come last."""
     rows = []
-    for plain, spinning, probed in zip(*(results[name] for name in OURS), strict=True):
+    for plain, spinning, probed, both in zip(*(results[name] for name in OURS), strict=True):
         mistakes = list(_mistakes(plain))
         mistakes += [f"{each} with `stop_spinning`" for each in _mistakes(spinning) if each not in mistakes]
         mistakes += [f"{each} with the probe" for each in _mistakes(probed)]
-        if probed.trace.is_still and probed.stopped_at is None:
+        mistakes += [f"{each} with both" for each in _mistakes(both) if each not in _mistakes(probed)]
+        if probed.trace.is_workless and probed.stopped_at is None:
             mistakes.append("no stop with the probe")
         if mistakes or plain.needless:
             trace, what = plain.trace, ", ".join(mistakes) or "needless alert"
@@ -127,6 +133,10 @@ def _still(outcomes: Outcomes) -> Outcomes:
     return [each for each in outcomes if each.trace.is_still]
 
 
+def _workless(outcomes: Outcomes) -> Outcomes:
+    return [each for each in outcomes if each.trace.is_workless]
+
+
 def _by_kind(results: Results, group: Group) -> Iterator[tuple[str, Results]]:
     for kind in (name for name in KINDS if KINDS[name].group is group):
         part = {name: [each for each in outcomes if each.trace.kind == kind] for name, outcomes in results.items()}
@@ -158,8 +168,8 @@ def _summary(name: str, outcomes: Outcomes) -> Row:
     alerts, stops, hung = _to_alert(outcomes), _to_stop(outcomes), len(_of(outcomes, Group.HUNG))
     false = [each for each in outcomes if each.false_stop]
     twins = len(_of(false, Group.INDISTINGUISHABLE))
-    still = _still(outcomes)
-    caught = _share(len(alerts), hung), _share(len(stops), hung), _share(len(_to_stop(still)), len(still))
+    parts = (_share(len(_to_stop(part)), len(part)) for part in (_still(outcomes), _workless(outcomes)))
+    caught = _share(len(alerts), hung), _share(len(stops), hung), *parts
     return name, len(false), len(false) - twins, twins, *caught, _spread(alerts), _spread(stops)
 
 

@@ -83,6 +83,8 @@ class Trace:
     owed: Owed = "stalled"
     # Its work has ceased. A job that loops, or trains to no purpose, still moves.
     is_still: bool = False
+    # It is still, and neither computes nor calls a service. Either of those holds back a stop, whatever it achieves.
+    is_workless: bool = False
     end: float = 0
 
     @property

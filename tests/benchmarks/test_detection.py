@@ -7,7 +7,16 @@ from benchmarks.detection.baselines import BASELINES, judge
 from benchmarks.detection.hosts import ONE_GPU, Point
 from benchmarks.detection.kinds import generate
 from benchmarks.detection.outcome import Alert, Outcome
-from benchmarks.detection.report import IDLE_ONLY, OURS, WITH_PROBE, WITH_SPINNING, report, shortfalls, wrong_jobs
+from benchmarks.detection.report import (
+    IDLE_ONLY,
+    OURS,
+    WITH_BOTH,
+    WITH_PROBE,
+    WITH_SPINNING,
+    report,
+    shortfalls,
+    wrong_jobs,
+)
 from benchmarks.detection.trace import BETWEEN_REPORTS, HOUR, LogLine, Pause, Trace, Write
 from benchmarks.detection.watch import watch
 from stallwatch.config.settings import Settings
@@ -40,7 +49,7 @@ def test_a_run_prints_every_rule_and_saves_a_timeline_that_replays_alike(capsys,
     replayed = play(read_timeline(tmp_path / "lingers-1.probed.jsonl"), Settings(stop=True))
     (stop,) = (action.t for action in replayed.actions if action.action == "stop")
     minutes = (stop - generate(0, "lingers", 1).traces[0].hung_at) / 60
-    assert f"| {minutes:.0f} / {minutes:.0f} | 1 / 1 / 1 |" in printed
+    assert f"| {minutes:.0f} / {minutes:.0f} | 1 / 1 / 1 / 1 |" in printed
 
 
 @pytest.mark.parametrize("arguments", [["--jobs", "0"], ["--kinds", "none"], ["--only", "steady"], ["--only", "7"]])
@@ -122,13 +131,20 @@ def test_the_headline_counts_jobs_that_cannot_be_told_from_hangs():
 
 def test_stopping_silent_work_misses_a_target_only_with_the_probe():
     results = by_every_rule(outcome(stopped_at=1800, kind="long-flat-work"))
-    assert shortfalls(results) == [f"{WITH_PROBE}: false stops of jobs that can be told from hangs: 1"]
+    missed = "false stops of jobs that can be told from hangs: 1"
+    assert shortfalls(results) == [f"{WITH_PROBE}: {missed}", f"{WITH_BOTH}: {missed}"]
 
 
-def test_stops_are_a_share_of_all_hangs_and_of_those_that_have_gone_still():
+def test_stops_are_a_share_of_all_hangs_of_the_still_and_of_those_that_show_no_work():
     still = {"kind": "idle-hang", "hung_at": 600, "is_still": True}
-    hangs = [outcome(stopped_at=2400, **still), outcome(**still), *[outcome(kind="crash-loop", hung_at=600)] * 2]
-    assert f"| {WITH_PROBE} | 0 | 0 | 0 | 0 (0.0%) | 1 (25.0%) | 1 (50.0%) |" in report(by_every_rule(*hangs))
+    hangs = [
+        outcome(stopped_at=2400, is_workless=True, **still),
+        outcome(**still),
+        *[outcome(kind="crash-loop", hung_at=600)] * 2,
+    ]
+    assert f"| {WITH_PROBE} | 0 | 0 | 0 | 0 (0.0%) | 1 (25.0%) | 1 (50.0%) | 1 (100.0%) |" in report(
+        by_every_rule(*hangs)
+    )
 
 
 def test_a_hang_that_is_never_stopped_costs_all_the_time_that_it_was_watched():

@@ -38,15 +38,22 @@ def test_the_ranks_of_a_pytorch_job_train_and_then_all_wait():
     assert 15 <= outcome.minutes_to_stop <= 25
 
 
-def test_a_job_without_pytorch_shows_no_step_and_its_wait_looks_like_computing():
+def test_a_job_without_pytorch_shows_no_step_and_only_spins_as_it_waits():
     trace = job("deadlock", "Keras 3")
     assert not any("trained" in each or "waiting" in each for each in reports(trace))
-    assert all(each["cpu"] >= 100 for each in after_the_hang(trace))
+    assert all(each["cpu"] >= 100 > each["besides_spin"][0] for each in after_the_hang(trace))
+    assert trace.is_workless
+
+
+def test_silent_work_on_flat_gpus_is_no_spin():
+    assert not any("besides_spin" in each for each in reports(job("long-flat-work", "Keras 3")))
 
 
 def test_a_busy_loop_computes_and_a_count_of_failures_follows_remote_calls():
-    assert all(each["cpu"] > 90 for each in after_the_hang(generate(0, "busy-loop", 1).traces[0]))
-    assert any("calls" in each for each in after_the_hang(generate(0, "failure-counter", 1).traces[0]))
+    busy, failing = (generate(0, kind, 1).traces[0] for kind in ("busy-loop", "failure-counter"))
+    assert all(each["cpu"] > 90 for each in after_the_hang(busy))
+    assert any("calls" in each for each in after_the_hang(failing))
+    assert (busy.is_workless, failing.is_workless) == (False, False)
 
 
 def test_the_lines_are_as_late_as_the_rest_of_the_log():

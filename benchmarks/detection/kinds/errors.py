@@ -41,7 +41,9 @@ def death_lingers(b: Builder) -> None:
 @kind(Group.HUNG, "a rank dies on Trainium, and the job lingers", 1, TRAINIUM)
 def trainium_death(b: Builder) -> None:
     begin(b)
-    _hang_with(b, b.rng.choice(NEURON_DEATHS), b.rng.choice((b.idle(), Load((3100, 3110), wander=0.004))))
+    _hang_with(
+        b, b.rng.choice(NEURON_DEATHS), b.rng.choice((b.idle(), Load((3100, 3110), wander=0.004, does="waiting")))
+    )
 
 
 @kind(Group.HEALTHY, "an error that is survived, then 40 to 85 silent minutes on flat GPUs", 5, MANY_GPUS)
