@@ -56,16 +56,50 @@ def test_a_rank_that_is_gone_while_the_others_wait_is_a_deadlock(aws):
     job.run(5, job.training).run(22, job.first_host(lambda ranks: job.deadlocked(ranks[1:], gone=[0])))
     [(_, alert)] = job.alerts()
     assert (alert["cause"], alert["suspects"], len(job.stops)) == ("worker_died", ["algo-1"], 1)
-    assert alert["probe"] == "Rank 0 on algo-1 is gone. The other 15 ranks wait for it in an all-reduce."
+    said = "Rank 0 on algo-1 is gone. The other 15 ranks wait for it in an all-reduce at train.py:42 in train_step."
+    assert alert["probe"] == said
 
 
-def test_an_ended_script_is_followed_to_the_thread_that_keeps_it_alive(aws):
+@pytest.mark.parametrize(
+    "shows",
+    [
+        lambda job: job.first_host(lambda ranks: job.deadlocked(ranks[1:], gone=[0])),
+        lambda job: job.first_host(lambda _: None),
+        lambda job: job.stuck_loader,
+        lambda job: job.working(cpu=100),
+    ],
+)
+@pytest.mark.parametrize("has_traceback", [False, True])
+def test_the_email_names_the_line_once_whatever_the_probe_says(aws, shows, has_traceback):
+    job = ProbedJob(aws)
+    job.run(5, job.training)
+    lines = ("Traceback (most recent call last):", '  File "/opt/ml/code/model.py", line 9, in forward', "KeyError: 1")
+    for line in lines * has_traceback:
+        job.job.log(f"[rank0]: {line}")
+    named = job.run(32, shows(job)).alerts()[0][1]["where"]
+    assert (named or {}).get("line") == 9 or not has_traceback
+    file = (named or {}).get("file", ".py").rpartition("/")[2]
+    assert job.job.messages[0].email.partition("It runs on")[0].partition("It costs")[0].count(file) == bool(named)
+
+
+def test_a_job_that_calls_now_and_then_is_not_said_to_be_asleep(aws):
     job = ProbedJob(aws, hosts=1, instance_type="ml.m5.large")
-    ended = {"ranks": [], "ended": 1, "wait": [{"in": "main"}, {"in": "thread", "frames": [[*SCORE, 1]]}]}
+    job.run(5, job.training).usage = IDLE
+    job.run(7, job.working(calls=1)).run(7, lambda ranks: probe_lines.still(stack(SCORE, ranks), world=8))
+    [(_, alert)] = job.alerts()
+    assert alert["reason"].endswith("the hosts are idle")
+
+
+@pytest.mark.parametrize(
+    ("runs", "keeper"), [("thread", "a thread"), ("main", "an exit handler"), ("child", "a child")]
+)
+def test_an_ended_script_is_followed_to_what_keeps_it_alive(aws, runs, keeper):
+    job = ProbedJob(aws, hosts=1, instance_type="ml.m5.large")
+    ended = {"ranks": [], "ended": 1, "wait": [{"in": "main"}, {"in": runs, "frames": [[*SCORE, 1]]}]}
     job.run(5, lambda _: probe_lines.training()).run(15, lambda _: probe_lines.still(ended))
     [(_, alert)] = job.alerts()
     assert (alert["cause"], alert["where"]) == ("script_ended", where(SCORE))
-    assert alert["probe"].startswith("The script on algo-1 has ended, but a thread has waited")
+    assert alert["probe"].startswith(f"The script on algo-1 has ended, but {keeper}")
 
 
 @pytest.mark.parametrize(

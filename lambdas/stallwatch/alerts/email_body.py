@@ -56,10 +56,9 @@ def whereabouts(content: AlertContent) -> str:
 
 def _where(content: AlertContent) -> str:
     diagnosis = content.diagnosis
-    if diagnosis and diagnosis.probe:
-        return diagnosis.probe
-    if diagnosis and diagnosis.where:
-        return f"It stands at {diagnosis.where}."
+    if diagnosis and (diagnosis.probe or diagnosis.where):
+        said, where = diagnosis.probe or "", diagnosis.where
+        return said if not where or f" {where.file_and_line} " in said else f"{said} It stands at {where}.".lstrip()
     if content.kind not in (STALLED, STOPPED, STOP_FAILED) or content.last_progress_at is None:
         return ""
     return (

@@ -48,6 +48,10 @@ class Frame:
         top, in_folder, _ = self.file.partition("/")
         return not (top.removesuffix(".py") in sys.stdlib_module_names or (in_folder and top in _PACKAGES))
 
+    @property
+    def file_and_line(self) -> str:
+        return f"{self.file.rpartition('/')[2]}:{self.line}"
+
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}, in {self.function}"
 

@@ -23,7 +23,7 @@ class Place:
     """Where a script stands: its main thread, then whatever that waits for, and so on."""
 
     wait: tuple[ThreadStack, ...] = ()
-    # The function of torch.distributed that it waits in.
+    # The collective that it waits in, by its function's name.
     call: str = ""
     # The script has run to its end, and something keeps the process alive.
     ended: bool = False

@@ -13,7 +13,8 @@ def detect(s: Situation) -> Detection:
     if not s.idle_for(s.idle_wait):
         return Detection(deadlines=s.idle_deadlines(s.idle_wait))
     # Ranks that wait for one that sleeps look busy in the console.
-    idle = "the probe finds every process asleep or waiting" if s.probe.is_still else "the hosts are idle"
+    saw_it_all = s.probe.is_still and s.probe.through - s.probe.still_since >= s.idle_wait
+    idle = "the probe finds every process asleep or waiting" if saw_it_all else "the hosts are idle"
     return Detection([stalled("idle", f"{s.quiet_words}, and {idle}")])
 
 

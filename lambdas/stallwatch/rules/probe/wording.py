@@ -40,7 +40,8 @@ def of_group(group: RankGroup) -> str:
 def of_gone_ranks(gone: Mapping[int, str], waiting: Sequence[RankGroup], are_all: bool) -> str:
     members, several = [Member(host, rank) for rank, host in sorted(gone.items())], len(gone) > 1
     said = sentence(f"{_who(members)} {'are' if several else 'is'} gone")
-    return f"{said} {_others_wait(waiting, are_all)} for {'them' if several else 'it'}{_in_call(waiting)}."
+    at = _at(waiting[0].where) if len(waiting) == 1 else ""
+    return f"{said} {_others_wait(waiting, are_all)} for {'them' if several else 'it'}{_in_call(waiting)}{at}."
 
 
 def of_work(work: Work, now: float) -> str:
@@ -84,11 +85,12 @@ def _in_call(groups: Sequence[RankGroup]) -> str:
 
 
 def _keeper(place: Place) -> str:
-    return "a child process has" if place.end_of_wait and place.end_of_wait.runs != "thread" else "a thread has"
+    runs = place.end_of_wait.runs if place.end_of_wait else "thread"
+    return {"main": "an exit handler has", "thread": "a thread has"}.get(runs, "a child process has")
 
 
 def _at(where: Frame | None) -> str:
-    return f" at {where.file.rpartition('/')[2]}:{where.line} in {where.function}" if where else ""
+    return f" at {where.file_and_line} in {where.function}" if where else ""
 
 
 def _duration(seconds: float) -> str:
