@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stallwatch_probe import pytorch, reporter, sampler
+from stallwatch_probe import pytorch, reporter, sampler, threads
 from stallwatch_probe.procfs import process
 from stallwatch_probe.stacks import is_launcher
 from tests.probe.real_jobs import linux_only, wait_until
@@ -44,9 +44,10 @@ def stack(*calls):
 
 def calls_counted(monkeypatch, calls, spins=False):
     """The main thread seems to stand in `calls`, and uses some CPU in every tick."""
-    monkeypatch.setattr(sampler, "stack_of", lambda _: stack(*calls))
     cpu = iter(range(1, 10**6))
-    monkeypatch.setattr(sampler, "cpu_clock", lambda task, is_thread: next(cpu) / 1000)
+    for module in (sampler, threads):
+        monkeypatch.setattr(module, "stack_of", lambda _: stack(*calls))
+        monkeypatch.setattr(module, "cpu_clock", lambda task, is_thread: next(cpu) / 1000)
 
     def read_process(pid):
         found = process(pid)

@@ -124,3 +124,34 @@ def test_two_threads_that_deadlock_without_torch_are_named_and_stopped(tmp_path)
     (script := tmp_path / "train.py").write_text(TWO_LOCKS)
     alerts, stops = play(record([job_python("own"), script], 1, tmp_path))
     assert (alerts[-1]["where"]["line"], len(stops)) == (marked(script, "stuck"), 1)
+
+
+# The two parts of JAX that the probe knows, as they are in 0.10.
+JAX = {
+    "_src/distributed.py": "class global_state:\n    process_id, num_processes = 0, 1\n",
+    "experimental/multihost_utils.py": "import time\ndef sync_global_devices(name):\n    time.sleep(900)\n",
+}
+UNDER_JAX = """\
+import os, sys, time
+sys.path.insert(0, os.path.dirname(__file__) + "/site-packages")
+rank = int(os.environ.pop("RANK"))
+from jax._src.distributed import global_state
+from jax.experimental.multihost_utils import sync_global_devices
+global_state.process_id, global_state.num_processes = rank, 2
+for step in range(1, 13):
+    print(f"step {step}/9000", flush=True)
+    time.sleep(0.2)
+if rank == 1:
+    time.sleep(900)  # stuck
+sync_global_devices("save")
+"""
+
+
+def test_under_jax_the_process_that_the_others_wait_for_is_named(tmp_path):
+    for name, source in JAX.items():
+        (file := tmp_path / "site-packages/jax" / name).parent.mkdir(parents=True)
+        file.write_text(source)
+    (script := tmp_path / "train.py").write_text(UNDER_JAX)
+    alerts, stops = play(record([job_python("own"), script], 2, tmp_path))
+    assert (alerts[-1]["where"]["line"], alerts[-1]["suspects"], len(stops)) == (marked(script, "stuck"), ["algo-2"], 1)
+    assert alerts[-1]["probe"].endswith("The other rank waits for it in sync_global_devices.")

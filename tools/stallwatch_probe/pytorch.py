@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 TYPE_CHECKING = False
@@ -10,7 +9,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_LAUNCHERS = (("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
 _GLOO, _NCCL = "_dump_fr_trace_json", "_dump_nccl_trace_json"
 
 
@@ -33,24 +31,6 @@ def joined_rank() -> tuple[int, int] | None:
         return (int(c10d.get_rank()), int(c10d.get_world_size())) if c10d.is_initialized() else None
     except Exception:
         return None
-
-
-def launched_rank() -> tuple[int, int] | None:
-    """What a launcher has said. A rank's children inherit that."""
-    for names in _LAUNCHERS:
-        rank, world = (os.environ.get(name, "") for name in names)
-        if rank.isdecimal() and world.isdecimal():
-            return int(rank), int(world)
-    return None
-
-
-def gpu_index() -> int | None:
-    """By convention only. Asking CUDA could start it, or block."""
-    local = os.environ.get("LOCAL_RANK") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", "")
-    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.strip()]
-    if visible and local.isdecimal():
-        local = visible[int(local) % len(visible)]
-    return int(local) if local.isdecimal() else None
 
 
 def _flight_record(recorder: str, with_entries: bool = False) -> Any:

@@ -18,6 +18,7 @@ _DEEPEST = 200
 # These report or supervise whether or not the job gets anywhere.
 TRACKERS = ("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "tensorboard", "swanlab", "trackio", "smdebug")
 _LAUNCHERS = ("sagemaker_training/", "torch/distributed/launcher/", "sm_drivers/")
+_COLLECTIVES = ("torch/distributed/distributed_c10d.py", "jax/experimental/multihost_utils.py")
 _RENDEZVOUS = ("init_process_group", "new_group", "init_device_mesh")
 
 
@@ -99,16 +100,16 @@ def waits_in_loader(stack: list[Frame]) -> bool:
 
 
 def distributed_call(stack: list[Frame]) -> str:
-    """The function of torch.distributed that the stack is in."""
-    calls = library_calls(stack)
-    names = [name for file, name in calls if file == "torch/distributed/distributed_c10d.py" and name[0] != "_"]
+    """The function of a framework's own collectives that the stack is in."""
+    names = [name for file, name in library_calls(stack) if file in _COLLECTIVES and name[0].isalpha()]
     return names[-1] if names else ""
 
 
-def joined_thread(top: FrameType | None) -> int | None:
+def awaited_object(top: FrameType | None, file: str, attribute: str) -> int | None:
+    """That attribute of the thread or queue whose `join`, in that file, the stack is in."""
     for frame in outwards(top)[:3]:
-        if (_place(frame.f_code.co_filename)[0], frame.f_code.co_name) == ("threading.py", "join"):
-            return getattr(frame.f_locals.get("self"), "ident", None)
+        if (_place(frame.f_code.co_filename)[0], frame.f_code.co_name) == (file, "join"):
+            return getattr(frame.f_locals.get("self"), attribute, None)
     return None
 
 
@@ -119,6 +120,10 @@ def waits_in(stack: list[Frame], *files: str) -> bool:
 def is_pool_worker(stack: list[Frame]) -> bool:
     workers = (("concurrent/futures/thread.py", "_worker"), ("multiprocessing/pool.py", "worker"))
     return any((file, function) in workers for file, _, function, _ in stack)
+
+
+def is_event_loop(stack: list[Frame]) -> bool:
+    return any((file, function) == ("asyncio/base_events.py", "run_forever") for file, _, function, _ in stack)
 
 
 def shortened(stack: list[Frame]) -> list[Frame]:

@@ -1,0 +1,127 @@
+"""The threads of this process: which of them the script waits for, and which only report on it, as a tracker's do."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .procfs import cpu_clock
+from .stacks import (
+    awaited_object,
+    current_frames,
+    has_ended,
+    has_own_code,
+    is_event_loop,
+    is_launcher,
+    is_pool_worker,
+    is_tracker,
+    stack_of,
+    waits_in,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .stacks import Frame
+
+_MOST_THREADS, _LONGEST_CHAIN = 256, 4
+# These count looks, which are five seconds apart while no step is taken.
+_WAKES_OF_A_TIMER, _START_UP, _LONGEST_TASK = 3, 12, 60
+
+
+class Thread:
+    def __init__(self, task: int, is_daemon: bool, began_late: bool) -> None:
+        self.task, self.is_daemon, self.began_late = task, is_daemon, began_late
+        self.cpu = self.used = 0.0
+        self.saw_steps = False
+        # In how many looks it had run: in all, and since the script came to where it is now.
+        self.wakes = self.wakes_here = 0
+        self.stack: list[Frame] = []
+
+
+class Threads:
+    def __init__(self, main: int) -> None:
+        self._main = main
+        self.by_ident: dict[int, Thread] = {}
+        # From the main thread to the end of its wait.
+        self.chain = [main]
+        self._looks, self._task_done_at = 0, -_LONGEST_TASK
+        self._has_stepped = False
+        self._functions: list[tuple[str, str]] = []
+        self._unfinished_tasks: int | None = None
+
+    def look(self, stepped: bool, main_stack: list[Frame] | None) -> None:
+        """`main_stack` stands in for the one that the main thread has at this instant."""
+        known = list(getattr(sys.modules.get("threading"), "_active", {}).items())[:_MOST_THREADS]
+        # A "dummy" is a native thread that has called into Python, as autograd's do.
+        tasks = {ident: (t.native_id, t.daemon) for ident, t in known if type(t).__name__ != "_DummyThread"}
+        tasks[self._main] = (os.getpid(), False)
+        self._looks += 1
+        self._has_stepped |= stepped
+        frames, before, self.by_ident = current_frames(), self.by_ident, {}
+        for ident, (task, is_daemon) in tasks.items():
+            cpu = cpu_clock(task, is_thread=True) if task else None
+            if cpu is not None:
+                is_new = ident not in before or before[ident].task != task
+                began_late = self._has_stepped or self._looks > _START_UP
+                thread = self.by_ident[ident] = Thread(task, is_daemon, began_late) if is_new else before[ident]
+                # Steps since the last look may have come before a thread that is new in this one.
+                thread.saw_steps |= stepped and not is_new
+                thread.used, thread.cpu, thread.stack = cpu - thread.cpu, cpu, stack_of(frames.get(ident))
+        joins = {ident: awaited_object(frames.get(ident), "threading.py", "ident") for ident in self.by_ident}
+        queues = {ident: awaited_object(frames.get(ident), "queue.py", "unfinished_tasks") for ident in self.by_ident}
+        del frames
+        if main_stack is not None:
+            self.by_ident[self._main].stack = main_stack
+        self._count_wakes(stepped)
+        self._follow_wait(joins)
+        was, self._unfinished_tasks = self._unfinished_tasks, queues[self.chain[-1]]
+        if None not in (was, self._unfinished_tasks) and was != self._unfinished_tasks:
+            self._task_done_at = self._looks
+
+    def may_be_working(self, ident: int, script_waits_for_ranks: bool) -> bool:
+        """Whether its remote calls may be the job's work. They are otherwise taken for a tracker's."""
+        thread, last = self.by_ident[ident], self.by_ident[self.chain[-1]]
+        if is_tracker(thread.stack) or is_launcher(thread.stack):
+            return False
+        if ident in self.chain or is_pool_worker(thread.stack):
+            return True
+        if script_waits_for_ranks:
+            return False
+        # Only another thread can end such a wait. A script that polls may be waiting for anything.
+        needs_a_thread = waits_in(last.stack, "threading.py", "queue.py")
+        if not thread.is_daemon:
+            return needs_a_thread or last.used > 0 or not thread.saw_steps
+        queue_drains = self._unfinished_tasks is not None and self._looks - self._task_done_at < _LONGEST_TASK
+        if needs_a_thread and (queue_drains or is_event_loop(thread.stack)):
+            return True
+        began_after_steps = self._has_stepped and not thread.saw_steps
+        ran_on_a_timer = thread.wakes - thread.wakes_here >= _WAKES_OF_A_TIMER and not began_after_steps
+        return not ran_on_a_timer and (needs_a_thread or (last.used > 0 and thread.began_late))
+
+    def _count_wakes(self, stepped: bool) -> None:
+        """A tracker's thread runs whatever the script does. A worker's began to run when the script came to wait."""
+        functions = [(file, function) for file, _, function, _ in self.by_ident[self._main].stack]
+        moved, self._functions = stepped or functions != self._functions, functions
+        for thread in self.by_ident.values():
+            thread.wakes += thread.used > 0
+            thread.wakes_here = (thread.used > 0) + (0 if moved else thread.wakes_here)
+
+    def _follow_wait(self, joins: dict[int, int | None]) -> None:
+        self.chain = [self._main]
+        while len(self.chain) < _LONGEST_CHAIN:
+            following = self._awaited(self.by_ident[self.chain[-1]].stack, joins[self.chain[-1]])
+            if following is None:
+                return
+            self.chain.append(following)
+
+    def _awaited(self, stack: list[Frame], joined: int | None) -> int | None:
+        others = {key: thread for key, thread in self.by_ident.items() if key not in self.chain}
+        if joined in others:
+            return joined
+        if has_ended(stack):
+            found = [key for key, thread in others.items() if not thread.is_daemon]
+            return max(found, key=lambda key: has_own_code(others[key].stack), default=None)
+        own = {key: thread for key, thread in others.items() if has_own_code(thread.stack)}
+        if waits_in(stack, "concurrent/futures/", "multiprocessing/pool.py"):
+            return next((key for key, thread in own.items() if is_pool_worker(thread.stack)), None)
+        return None
