@@ -98,7 +98,7 @@ def test_a_thread_that_sleeps_is_told_from_one_that_runs():
 def host_at(at, gpus, call):
     """Its one rank burns a core, and the counts say that it has an unfinished collective."""
     rank = SimpleNamespace(key="1", cpu=at, paged_in=0, children_cpu=0, children_faults=0)
-    summary = dict.fromkeys(("work", "spin", "data", "calls", "collectives", "ended"), 0)
+    summary = dict.fromkeys(("work", "spin", "data", "programs", "calls", "collectives", "ended"), 0)
     summary |= {"at": at, "waiting_since": 1, "call": call, "gpu": 1, "gpus": gpus, "busiest": stack(OWN)}
     summary["sees_collectives"] = True
     by_pid = {"processes": {9: rank}, "fresh": {9: summary}, "summaries": {9: summary}, "data": {9: 0}}
@@ -121,7 +121,7 @@ BUSY, AT_REST = [100, 0, 23], [0, 0, 12]
     ],
 )
 def test_counts_that_differ_beside_a_gpu_at_rest_hide_no_work(gpus, call, waits):
-    report = reporter._quiet_report(host_at(100, gpus, call), host_at(155, gpus, call), {})
+    report = reporter._quiet_report(host_at(100, gpus, call), host_at(155, gpus, call), {}, set())
     assert (report.get("waiting"), report.get("cpu")) == (([0], None) if waits else (None, 100))
 
 
@@ -130,7 +130,7 @@ def test_a_rank_that_holds_the_gil_may_be_waiting_only_if_it_burns_most_of_a_cor
     looks = [host_at(at, [], "") for at in (100, 155)]
     for look in looks:
         look.fresh, look.processes[9].cpu = {}, cores * look.at
-    report = reporter._quiet_report(*looks, {})
+    report = reporter._quiet_report(*looks, {}, set())
     assert (report["silent"], report.get("cpu")) == (1, reported)
 
 

@@ -102,6 +102,17 @@ def test_a_rank_that_computes_while_the_other_waits_is_no_deadlock(tmp_path):
     assert alerts[0]["probe"].startswith("Rank 1 on algo-2 is computing at train.py")
 
 
+def test_sends_and_receives_that_complete_are_work(tmp_path):
+    alerts, stops = play(record(gloo("pipeline"), 2, tmp_path, settled=lambda report: True))
+    assert ([alert["cause"] for alert in alerts], stops) == (["unknown"], [])
+    assert "is completing collectives" in alerts[0]["probe"]
+
+
+def test_ranks_that_both_receive_first_are_stopped(tmp_path):
+    alerts, stops = play(record(gloo("receive"), 2, tmp_path))
+    assert (alerts[-1]["where"]["line"], len(stops)) == (marked(CODE / "train.py", "receive"), 1)
+
+
 TWO_LOCKS = """\
 import threading, time
 first, second = threading.Lock(), threading.Lock()

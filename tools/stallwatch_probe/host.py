@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from .procfs import Process, bytes_moved, efa_bytes, family, network_bytes
+from .procfs import Process, efa_bytes, family, io_bytes, network_bytes
 from .stacks import TRACKERS, has_own_code
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ class Host:
         self.summaries = {living[key]: summary for key, summary in posted.items() if key in living}
         self.ended = {key: summary for key, summary in posted.items() if key not in living}
         self.fresh = {pid: each for pid, each in self.summaries.items() if each["at"] > self.at - stale_after}
-        self.data = {pid: bytes_moved(f"/proc/{pid}") + each.paged_in for pid, each in self.processes.items()}
+        self.data = {pid: sum(io_bytes(f"/proc/{pid}")) + each.paged_in for pid, each in self.processes.items()}
         self.ranks = self._ranks()
         launchers = {ancestor for pid in self.ranks for ancestor in self.ancestors(pid)} - set(self.ranks)
         self.background = {pid for pid in self.processes if pid in launchers or self._reports_or_supervises(pid)}

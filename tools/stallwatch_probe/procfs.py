@@ -91,10 +91,10 @@ def family(first: int) -> dict[int, Process]:
     return {each.pid: each for each in found}
 
 
-def bytes_moved(path: str) -> int:
-    """Read and written, plus what reached a disk. Mapped files show only in the latter, and remote ones never do."""
+def io_bytes(path: str) -> tuple[int, int]:
+    """What was read, and what was written or reached a disk. Mapped files show only there, and remote ones never."""
     counts = [int(count) for count in read(f"{path}/io").split()[1::2]]
-    return sum(counts[:2] + counts[4:6])
+    return sum(counts[:1]), sum(counts[1:2] + counts[4:6])
 
 
 def network_bytes() -> int:

@@ -10,6 +10,7 @@ from .job_log import JobLog, line_of
 from .neuron import NeuronCores
 from .procfs import cpu_clock
 from .remote_calls import Callers
+from .side_processes import SideProcesses
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ _PLAIN_CPU, _PLAIN_BYTES = 20, 100_000
 _GPU_IN_COLLECTIVE = 50
 # Past either, a busy GPU is plainly at work.
 _PLAIN_MEMORY_TRAFFIC, _PLAIN_POWER = 10, 50
+# In bytes. The kernel sends a few small packets of its own.
+_SMALLEST_CALL = 200
 # In cores. A wait for a collective takes a whole one.
 _LEAST_SPIN = 0.5
 
@@ -30,6 +33,7 @@ class Reporter:
         self._first, self._board, self._stale_after = first, board, stale_after
         self._log, self._callers, self._neuron = JobLog(), Callers(), NeuronCores()
         self._calls: dict[int, int] = {}
+        self._side_processes = SideProcesses()
         self._host = self._look()
 
     def tick(self, traffic: bool) -> None:
@@ -52,8 +56,9 @@ class Reporter:
         last_step, cores = _last_step(host), self._neuron.readings()
         if last_step > _last_step(before):
             report["trained"] = round(max(host.at - last_step, 0))
+            self._side_processes.note_steps(before, host)
         else:
-            report.update(_quiet_report(before, host, calls))
+            report.update(_quiet_report(before, host, calls, self._side_processes.reporting(before, host)))
             if cores:
                 report["gpus"] = cores
         self._log.write(line_of(report), list(host.processes))
@@ -82,6 +87,7 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
     cpu = (now.cpu - (then.cpu if then else 0)) / span
     data = (host.data[pid] - (before.data[pid] if then else 0)) / span
     called, collectives, spin = calls.get(pid, 0), 0, 0
+    ran_programs = now.children_faults > (then.children_faults if then else 0)
     new, old = host.fresh.get(pid), before.fresh.get(pid) if then else None
     if new and old and new["at"] > old["at"]:
         between = new["at"] - old["at"]
@@ -89,15 +95,15 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
             cpu, spin = (new["work"] - old["work"]) / between, (new["spin"] - old["spin"]) / between
         data = (new["data"] - old["data"]) / between + (now.paged_in - (then.paged_in if then else 0)) / span
         called, collectives = new["calls"] - old["calls"], new["collectives"] - old["collectives"]
+        ran_programs = new["programs"] > old["programs"]
     elif pid in host.ranks and not new and cpu >= _LEAST_SPIN:
         cpu = 0  # It may be waiting for a collective with the GIL held.
-    ran_programs = now.children_faults > (then.children_faults if then else 0) and pid not in host.background
     return {
         "cpu": 100 * (max(cpu, 0) + (now.children_cpu - (then.children_cpu if then else 0)) / span),
         "spin": 100 * spin,
         "disk": max(data, 0),
         # A program that comes and goes between two looks may have made the host's traffic.
-        "calls": called + (ran_programs and host.network > before.network),
+        "calls": called + (ran_programs and host.network - before.network > _SMALLEST_CALL),
         "collectives": collectives,
     }
 
@@ -111,8 +117,10 @@ def _only_seems_to_wait(host: Host, pid: int) -> bool:
     return all(gpu[0] < _GPU_IN_COLLECTIVE for gpu in own or gpus)
 
 
-def _quiet_report(before: Host, host: Host, calls: dict[int, int]) -> dict[str, Any]:
+def _quiet_report(before: Host, host: Host, calls: dict[int, int], trackers: set[int]) -> dict[str, Any]:
     use = {pid: _use(before, host, pid, calls) for pid in host.processes}
+    for pid in trackers:
+        use[pid]["calls"] = 0
     working = {pid: each for pid, each in use.items() if pid not in host.background}
     waiting = [pid for pid in host.ranks if (host.fresh.get(pid, {}).get("waiting_since") or host.at) <= before.at]
     waiting = [pid for pid in waiting if not _only_seems_to_wait(host, pid)]

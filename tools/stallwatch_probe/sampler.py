@@ -7,7 +7,7 @@ import sys
 import time
 
 from .launch import gpu_index, launched_rank
-from .procfs import bytes_moved, cpu_clock, process, read
+from .procfs import Process, cpu_clock, io_bytes, process, read
 from .pytorch import Collectives, joined_rank
 from .remote_calls import Callers
 from .stacks import (
@@ -45,7 +45,9 @@ class Sampler:
         self._needed: set[int] = set()
         self._stepped = self._moved = self._main_spins = False
         self._cpu = self._work = self._spin = self._counted_at = 0.0
-        self._calls = self._faults = 0
+        self._calls = self._faults = self._runs = self._messages = 0
+        self._data = self._programs = self._children_faults = 0
+        self._io = (0, 0)
         self._waiting_since: float | None = None
         self._caller: list[Frame] = []
 
@@ -63,6 +65,9 @@ class Sampler:
                 self._caller = threads[ident].stack
 
     def summary(self) -> dict[str, Any]:
+        own = process(os.getpid())
+        if own is None:
+            raise OSError("/proc can't be read")
         now, stepped, self._stepped = time.monotonic(), self._stepped, False
         joined = None if self._inherited_group else joined_rank()
         stuck = bool(joined) and self._collectives.read(stepped) and not stepped
@@ -73,8 +78,15 @@ class Sampler:
         threads = self._threads.by_ident
         chain = [threads[ident] for ident in self._threads.chain]
         main, busiest = chain[0].stack, max(threads.values(), key=lambda thread: thread.used)
-        self._count_work(now, waits=stuck or in_rendezvous(main))
-        self._needed = {ident for ident in threads if self._is_needed(ident)}
+        self._count_work(own, now, waits=stuck or in_rendezvous(main))
+        self._needed = {ident for ident in threads if self._is_needed(own, ident)}
+        ran = any(threads[ident].used > 0 for ident in self._needed)
+        self._runs += ran
+        self._count_data_and_programs(own, ran)
+        # The flight recorder misses gloo's sends and receives. A thread that waits for one sleeps until it is done.
+        self._messages += (
+            bool(distributed_call(main)) and not stuck and self._main in self._needed and chain[0].used > 0
+        )
         return {
             "at": now,
             "rank": joined or launched_rank(),
@@ -83,9 +95,11 @@ class Sampler:
             "stepped_at": self.stepped_at,
             "work": self._work,
             "spin": self._spin,
-            "data": bytes_moved("/proc/self") - bytes_moved("/proc/thread-self"),
+            "runs": self._runs,
+            "data": self._data,
+            "programs": self._programs,
             "calls": self._calls,
-            "collectives": self._collectives.completed,
+            "collectives": self._collectives.completed + self._messages,
             "sees_collectives": self._collectives.are_recorded,
             "waiting_since": self._waiting_since,
             "call": distributed_call(main) or (max(self._collectives.unfinished.values()) if stuck else ""),
@@ -95,37 +109,43 @@ class Sampler:
             # The stack of an exit handler has no sign of the exit in it.
             "ended": has_ended(main) or bool(getattr(sys.modules.get("threading"), "_SHUTTING_DOWN", False)),
             "waits_for": _kind_of_child(chain[-1]),
-            "stacks": [shortened(thread.stack) for thread in chain],
+            "stacks": [shortened(thread.awaits + thread.stack) for thread in chain],
             "busiest": shortened(busiest.stack),
             "caller": shortened(self._caller),
         }
 
-    def _is_needed(self, ident: int) -> bool:
-        return self._threads.may_be_working(ident, bool(self._waiting_since)) and not self._only_polls(ident)
+    def _is_needed(self, own: Process, ident: int) -> bool:
+        return self._threads.may_be_working(ident, bool(self._waiting_since)) and not self._only_polls(own, ident)
 
-    def _only_polls(self, ident: int) -> bool:
+    def _only_polls(self, own: Process, ident: int) -> bool:
         """PyTorch's waits keep waking, and between hosts NCCL's housekeeping never lets the network rest."""
         stack = self._threads.by_ident[ident].stack
         if in_rendezvous(stack) or waits_in_loader(stack):
             return True
         if ident != self._main or not (self._waiting_since or self._main_spins):
             return False
-        own = process(os.getpid())
-        return bool(distributed_call(stack) or (own and own.running))
+        return bool(distributed_call(stack)) or own.running
 
-    def _count_work(self, now: float, waits: bool) -> None:
+    def _count_work(self, own: Process, now: float, waits: bool) -> None:
         """A wait for a collective burns CPU in place, in the main thread and in native threads, and that is no work.
 
         Outside a known wait, such CPU is counted as work and also as spin, since it could be either.
         """
-        own, threads = process(os.getpid()), self._threads.by_ident
-        faults, cpu = own.faults if own else 0, time.process_time() - time.thread_time()
+        threads, faults, cpu = self._threads.by_ident, own.faults, time.process_time() - time.thread_time()
         in_place = not self._moved and faults - self._faults < _FAULTS_OF_WORK
         used, beside = cpu - self._cpu, sum(thread.used for ident, thread in threads.items() if ident != self._main)
         self._work += beside if waits and in_place else used
         self._spin += max(used - beside, 0) if in_place and not waits else 0
         self._main_spins = in_place and threads[self._main].used > (now - self._counted_at) / 2
         self._cpu, self._faults, self._counted_at, self._moved = cpu, faults, now, False
+
+    def _count_data_and_programs(self, own: Process, ran: bool) -> None:
+        """A monitor's thread may run `nvidia-smi` while the script sleeps, and Linux adds what that read to ours."""
+        ran_programs, self._children_faults = own.children_faults > self._children_faults, own.children_faults
+        everyone, probe = io_bytes("/proc/self"), io_bytes("/proc/thread-self")
+        before, self._io = self._io, (everyone[0] - probe[0], everyone[1] - probe[1])
+        self._data += self._io[1] - before[1] + (self._io[0] - before[0] if ran or not ran_programs else 0)
+        self._programs += ran and ran_programs
 
 
 def _kind_of_child(thread: Thread) -> str:

@@ -9,12 +9,13 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+    from typing import Any
 
     # The file, the line, the function, and 1 for the job's own code. A stack has its innermost frame first.
     Frame = tuple[str, int, str, int]
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
-_DEEPEST = 200
+_DEEPEST, _MOST_TASKS = 200, 8
 # These report or supervise whether or not the job gets anywhere.
 TRACKERS = ("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "tensorboard", "swanlab", "trackio", "smdebug")
 _LAUNCHERS = ("sagemaker_training/", "torch/distributed/launcher/", "sm_drivers/")
@@ -55,15 +56,38 @@ def _place(path: str) -> tuple[str, int]:
     return path, int(not path.startswith("<"))
 
 
+def _described(frame: FrameType) -> Frame:
+    file, own = _place(frame.f_code.co_filename)
+    return file, frame.f_lineno or 0, frame.f_code.co_name, own
+
+
 def stack_of(top: FrameType | None) -> list[Frame]:
     stack = []
     for frame in outwards(top):
-        file, own = _place(frame.f_code.co_filename)
-        stack.append((file, frame.f_lineno or 0, frame.f_code.co_name, own))
+        stack.append(_described(frame))
         # Beyond this are the frames that a forked worker inherited from its parent.
-        if (file, frame.f_code.co_name) == ("multiprocessing/process.py", "_bootstrap"):
+        if stack[-1][::2] == ("multiprocessing/process.py", "_bootstrap"):
             break
     return stack
+
+
+def awaiting_coroutines(top: FrameType | None) -> list[Frame]:
+    """While an event loop sleeps, where its main task is suspended, and the task that this waits for, and so on."""
+    frames = outwards(top)[:4]
+    if len(frames) < 4 or _described(frames[3])[::2] != ("asyncio/base_events.py", "run_until_complete"):
+        return []
+    found: list[Frame] = []
+    task: Any = frames[3].f_locals.get("future")
+    for _ in range(_MOST_TASKS):
+        if not hasattr(task, "get_coro"):
+            break
+        coroutine = task.get_coro()
+        while (frame := getattr(coroutine, "cr_frame", None)) is not None:
+            found.insert(0, _described(frame))
+            coroutine = coroutine.cr_await
+        awaited = getattr(task, "_fut_waiter", None)
+        task = next((each for each in getattr(awaited, "_children", ()) if not each.done()), awaited)
+    return found
 
 
 def library_calls(stack: list[Frame]) -> list[tuple[str, str]]:
@@ -108,7 +132,7 @@ def distributed_call(stack: list[Frame]) -> str:
 def awaited_object(top: FrameType | None, file: str, attribute: str) -> int | None:
     """That attribute of the thread or queue whose `join`, in that file, the stack is in."""
     for frame in outwards(top)[:3]:
-        if (_place(frame.f_code.co_filename)[0], frame.f_code.co_name) == (file, "join"):
+        if _described(frame)[::2] == (file, "join"):
             return getattr(frame.f_locals.get("self"), attribute, None)
     return None
 

@@ -8,6 +8,7 @@ import sys
 from .procfs import cpu_clock
 from .stacks import (
     awaited_object,
+    awaiting_coroutines,
     current_frames,
     has_ended,
     has_own_code,
@@ -36,6 +37,8 @@ class Thread:
         # In how many looks it had run: in all, and since the script came to where it is now.
         self.wakes = self.wakes_here = 0
         self.stack: list[Frame] = []
+        # If it runs an event loop until a task is done, the frames in which that task is suspended.
+        self.awaits: list[Frame] = []
 
 
 class Threads:
@@ -67,6 +70,7 @@ class Threads:
                 # Steps since the last look may have come before a thread that is new in this one.
                 thread.saw_steps |= stepped and not is_new
                 thread.used, thread.cpu, thread.stack = cpu - thread.cpu, cpu, stack_of(frames.get(ident))
+                thread.awaits = [] if stepped or thread.is_daemon else awaiting_coroutines(frames.get(ident))
         joins = {ident: awaited_object(frames.get(ident), "threading.py", "ident") for ident in self.by_ident}
         queues = {ident: awaited_object(frames.get(ident), "queue.py", "unfinished_tasks") for ident in self.by_ident}
         del frames

@@ -1,4 +1,7 @@
-"""Trains with gloo for a few steps. Then the last rank hangs in the way that `--hang` names, and the others wait."""
+"""Trains with gloo for a few steps. Then the last rank hangs in the way that `--hang` names, and the others wait.
+
+With "none" it computes instead, and with "pipeline" it receives what the first rank sends. Neither is a hang.
+"""
 
 import argparse
 import threading
@@ -35,6 +38,12 @@ def main(hang):
             dist.all_reduce(torch.ones(1), group=other_group)  # collective
         while last and step > STEPS and hang == "none":
             sum(range(10_000))  # none
+        while step > STEPS and hang in ("pipeline", "receive"):
+            if last or hang == "receive":
+                dist.recv(torch.ones(1), src=1 - dist.get_rank())  # receive
+            else:
+                time.sleep(0.3)
+                dist.send(torch.ones(1), dst=1)
         model(batch).square().mean().backward()
         optimizer.step()
         print(f"step {step}/9000", flush=True)
@@ -43,5 +52,5 @@ def main(hang):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--hang", choices=["loader", "collective", "none"])
+    parser.add_argument("--hang", choices=["loader", "collective", "receive", "none", "pipeline"])
     main(parser.parse_args().hang)

@@ -1,0 +1,41 @@
+"""Finds the script's children that only report on it, as a tracker's process does, though their names don't say so."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .host import Host
+
+_REPORTS_OF_A_TIMER = 2
+
+
+class SideProcesses:
+    def __init__(self) -> None:
+        # For each process, the reports of steps in a row during which it ran.
+        self._ran_beside_steps: dict[str, int] = {}
+
+    def note_steps(self, before: Host, host: Host) -> None:
+        ran = (each.key for pid, each in host.processes.items() if _ran(before, host, pid))
+        self._ran_beside_steps = {key: self._ran_beside_steps.get(key, 0) + 1 for key in ran}
+
+    def reporting(self, before: Host, host: Host) -> set[int]:
+        """They ran all through training, and their script now sleeps without waiting for any child of that kind."""
+        scripts = host.scripts()
+        asleep = [pid for pid in scripts if pid in host.fresh and not _ran(before, host, pid)]
+        parents = {pid for pid in asleep if host.fresh[pid]["waits_for"] in ("", "loader")}
+        children = (pid for pid, each in host.processes.items() if each.parent in parents and pid not in scripts)
+        return {
+            pid
+            for pid in children
+            if self._ran_beside_steps.get(host.processes[pid].key, 0) >= _REPORTS_OF_A_TIMER
+            and not host.summaries.get(pid, {}).get("is_loader")
+        }
+
+
+def _ran(before: Host, host: Host, pid: int) -> bool:
+    now, then = host.processes[pid], before.processes.get(pid)
+    if then is None or then.key != now.key:
+        return False
+    if pid in host.fresh and pid in before.fresh:
+        return bool(host.fresh[pid]["runs"] > before.fresh[pid]["runs"])
+    return (now.cpu, now.children_faults) != (then.cpu, then.children_faults)
