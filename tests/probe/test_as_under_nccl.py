@@ -10,8 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from stallwatch_probe import pytorch, reporter, sampler, threads
+from stallwatch_probe import pytorch, sampler, threads
 from stallwatch_probe.procfs import process
+from stallwatch_probe.quiet_report import quiet_report
 from stallwatch_probe.stacks import is_launcher
 from tests.probe.real_jobs import linux_only, wait_until
 
@@ -121,7 +122,7 @@ BUSY, AT_REST = [100, 0, 23], [0, 0, 12]
     ],
 )
 def test_counts_that_differ_beside_a_gpu_at_rest_hide_no_work(gpus, call, waits):
-    report = reporter._quiet_report(host_at(100, gpus, call), host_at(155, gpus, call), {}, set())
+    report = quiet_report(host_at(100, gpus, call), host_at(155, gpus, call), {}, set())
     assert (report.get("waiting"), report.get("cpu")) == (([0], None) if waits else (None, 100))
 
 
@@ -130,7 +131,7 @@ def test_a_rank_that_holds_the_gil_may_be_waiting_only_if_it_burns_most_of_a_cor
     looks = [host_at(at, [], "") for at in (100, 155)]
     for look in looks:
         look.fresh, look.processes[9].cpu = {}, cores * look.at
-    report = reporter._quiet_report(*looks, {}, set())
+    report = quiet_report(*looks, {}, set())
     assert (report["silent"], report.get("cpu")) == (1, reported)
 
 

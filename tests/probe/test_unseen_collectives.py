@@ -10,7 +10,7 @@ import pytest
 
 from stallwatch import Settings
 from stallwatch.rules.probe.work import doing
-from stallwatch_probe import reporter
+from stallwatch_probe import quiet_report
 from stallwatch_sandbox import probe_lines
 from tests.probe.probed_job import SCORE, STEP, ProbedJob
 from tests.probe.real_jobs import Log, job_environment, job_python, linux_only, started, wait_until
@@ -102,7 +102,7 @@ def test_cpu_is_taken_for_a_spin_only_beside_its_own_gpus(gpus, of_scripts, sees
     seen = {"gpus": gpus, "sees_collectives": sees_collectives}
     host = SimpleNamespace(fresh={pid: {**seen, "gpu": gpu} for pid, gpu in enumerate(of_scripts)}, background=set())
     use = {pid: {"cpu": 100, "spin": 100} for pid in host.fresh}
-    assert reporter._besides_spin(host, use, list(host.fresh)) == left
+    assert quiet_report._besides_spin(host, use, list(host.fresh)) == left
 
 
 PROGRAM = """\
