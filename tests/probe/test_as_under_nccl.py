@@ -99,7 +99,7 @@ def test_a_thread_that_sleeps_is_told_from_one_that_runs():
 def host_at(at, gpus, call):
     """Its one rank burns a core, and the counts say that it has an unfinished collective."""
     rank = SimpleNamespace(key="1", cpu=at, paged_in=0, children_cpu=0, children_faults=0)
-    summary = dict.fromkeys(("work", "spin", "data", "programs", "calls", "collectives", "ended"), 0)
+    summary = dict.fromkeys(("work", "spin", "bursts", "data", "programs", "calls", "collectives", "ended"), 0)
     summary |= {"at": at, "waiting_since": 1, "call": call, "gpu": 1, "gpus": gpus, "busiest": stack(OWN)}
     summary["sees_collectives"] = True
     by_pid = {"processes": {9: rank}, "fresh": {9: summary}, "summaries": {9: summary}, "data": {9: 0}}

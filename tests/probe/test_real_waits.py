@@ -61,6 +61,10 @@ def test_what_a_monitors_commands_read_is_no_work_and_what_the_scripts_read_is(r
     assert (script.disk > 10_000, script.remote_calls > 0) == (True, True)
 
 
+def test_light_computing_is_told_from_polling_that_uses_as_much_cpu(reports):
+    assert reports["script_computes_a_little"].bursts >= 0.3 > reports["script_polls_often"].bursts
+
+
 def test_a_script_that_waits_in_an_exit_handler_has_ended(reports):
     [(place, _)] = reports["script_waits_in_an_exit_handler"].places
     assert (place.ended, place.where.function) == (True, "poll")

@@ -107,6 +107,7 @@ def test_an_ended_script_is_followed_to_what_keeps_it_alive(aws, runs, keeper):
     [
         ({"cpu": 4}, "computing"),
         ({"cpu": 1, "cpu_total": 30}, "computing"),
+        ({"cpu": 0.5, "bursts": 0.4}, "computing"),
         ({"collectives": 1}, "completing collectives"),
         ({"network": 20_000}, "moving 20 kB/s over the network"),
         ({"disk": 20_000}, "reading or writing files"),

@@ -108,6 +108,11 @@ def efa_bytes() -> int:
     return sum(int(read(file) or 0) for file in files)
 
 
+def times_on_a_core(task: int) -> int:
+    """Of one of this process's threads. It gets a turn each time that it wakes."""
+    return sum(map(int, read(f"/proc/self/task/{task}/schedstat").split()[2:3]))
+
+
 def cpu_clock(task: int, is_thread: bool) -> float | None:
     """Seconds of CPU, exact enough to show a single wake-up. The kernel derives the clock's id from the task's."""
     try:

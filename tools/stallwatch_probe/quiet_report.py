@@ -31,6 +31,7 @@ def quiet_report(before: Host, host: Host, calls: dict[int, int], trackers: set[
         "cpu": cpu,
         "cpu_total": cpu_total,
         "besides_spin": _besides_spin(host, use, scripts),
+        "bursts": cpu < _PLAIN_CPU and round(max((each["bursts"] for each in working.values()), default=0), 1),
         "disk": round(max((each["disk"] for each in working.values()), default=0)),
         "network": round(abs(host.network - before.network) / (host.at - before.at)),
         "calls": sum(each["calls"] for each in working.values()),
@@ -57,7 +58,7 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
     then = then if then and then.key == now.key else None
     cpu = (now.cpu - (then.cpu if then else 0)) / span
     data = (host.data[pid] - (before.data[pid] if then else 0)) / span
-    called, collectives, spin = calls.get(pid, 0), 0, 0
+    called, collectives, spin, bursts = calls.get(pid, 0), 0, 0, 0
     ran_programs = now.children_faults > (then.children_faults if then else 0)
     new, old = host.fresh.get(pid), before.fresh.get(pid) if then else None
     if new and old and new["at"] > old["at"]:
@@ -66,12 +67,14 @@ def _use(before: Host, host: Host, pid: int, calls: dict[int, int]) -> dict[str,
             cpu, spin = (new["work"] - old["work"]) / between, (new["spin"] - old["spin"]) / between
         data = (new["data"] - old["data"]) / between + (now.paged_in - (then.paged_in if then else 0)) / span
         called, collectives = new["calls"] - old["calls"], new["collectives"] - old["collectives"]
+        bursts = (new["bursts"] - old["bursts"]) / between
         ran_programs = new["programs"] > old["programs"]
     elif pid in host.ranks and not new and cpu >= _LEAST_SPIN:
         cpu = 0  # It may be waiting for a collective with the GIL held.
     return {
         "cpu": 100 * (max(cpu, 0) + (now.children_cpu - (then.children_cpu if then else 0)) / span),
         "spin": 100 * spin,
+        "bursts": 100 * bursts,
         "disk": max(data, 0),
         # A program that comes and goes between two looks may have made the host's traffic.
         "calls": called + (ran_programs and host.network - before.network > _SMALLEST_CALL),
@@ -92,7 +95,7 @@ def _busiest_and_total(host: Host, cpu: dict[int, float]) -> list[float]:
 
 
 def _weight(use: dict[str, float]) -> float:
-    return use["cpu"] + use["disk"] / 5000 + 2 * bool(use["calls"])
+    return use["cpu"] + 3 * use["bursts"] + use["disk"] / 5000 + 2 * bool(use["calls"])
 
 
 def _who(host: Host, pid: int, stack: str) -> dict[str, Any]:

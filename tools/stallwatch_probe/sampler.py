@@ -44,7 +44,7 @@ class Sampler:
         self._recent_stacks: list[list[Frame]] = []
         self._needed: set[int] = set()
         self._stepped = self._moved = self._main_spins = False
-        self._cpu = self._work = self._spin = self._counted_at = 0.0
+        self._cpu = self._work = self._spin = self._bursts = self._counted_at = 0.0
         self._calls = self._faults = self._runs = self._messages = 0
         self._data = self._programs = self._children_faults = 0
         self._io = (0, 0)
@@ -80,9 +80,10 @@ class Sampler:
         main, busiest = chain[0].stack, max(threads.values(), key=lambda thread: thread.used)
         self._count_work(own, now, waits=stuck or in_rendezvous(main))
         self._needed = {ident for ident in threads if self._is_needed(own, ident)}
-        ran = any(threads[ident].used > 0 for ident in self._needed)
-        self._runs += ran
-        self._count_data_and_programs(own, ran)
+        ran = [threads[ident] for ident in self._needed if threads[ident].used > 0]
+        self._runs += bool(ran)
+        self._bursts += 0 if stepped else sum(thread.cpu_in_bursts() for thread in ran)
+        self._count_data_and_programs(own, bool(ran))
         # The flight recorder misses gloo's sends and receives. A thread that waits for one sleeps until it is done.
         self._messages += (
             bool(distributed_call(main)) and not stuck and self._main in self._needed and chain[0].used > 0
@@ -95,6 +96,7 @@ class Sampler:
             "stepped_at": self.stepped_at,
             "work": self._work,
             "spin": self._spin,
+            "bursts": self._bursts,
             "runs": self._runs,
             "data": self._data,
             "programs": self._programs,

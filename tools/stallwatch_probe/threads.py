@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .procfs import cpu_clock
+from .procfs import cpu_clock, times_on_a_core
 from .stacks import (
     awaited_object,
     awaiting_coroutines,
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _MOST_THREADS, _LONGEST_CHAIN = 256, 4
 # These count looks, which are five seconds apart while no step is taken.
 _WAKES_OF_A_TIMER, _START_UP, _LONGEST_TASK = 3, 12, 60
+# In seconds of CPU. A loop that only polls uses a tenth of this each time that it wakes.
+_SHORTEST_BURST = 0.0005
 
 
 class Thread:
@@ -39,6 +41,12 @@ class Thread:
         self.stack: list[Frame] = []
         # If it runs an event loop until a task is done, the frames in which that task is suspended.
         self.awaits: list[Frame] = []
+        self._turns = 0
+
+    def cpu_in_bursts(self) -> float:
+        """What it used since the last look, unless it only woke to poll."""
+        before, self._turns = self._turns, times_on_a_core(self.task)
+        return self.used if self.used >= _SHORTEST_BURST * (self._turns - before) else 0
 
 
 class Threads:

@@ -71,6 +71,8 @@ class HostReport:
     cpu_total: float = 0
     # The same two without what may be a wait for a collective that the probe can't see. None: no GPU suggests one.
     besides_spin: tuple[float, float] | None = None
+    # Of a host that uses little CPU: the most that a process's working threads used for more than polling.
+    bursts: float = 0
     # In bytes a second: through the busiest process's files and pipes, and over the host's network.
     disk: float = 0
     network: float = 0

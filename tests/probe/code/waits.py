@@ -159,6 +159,20 @@ def script_runs_commands():
     run_commands()
 
 
+def script_computes_a_little():
+    train()
+    while True:
+        until = time.thread_time() + 0.003
+        while time.thread_time() < until:
+            pass
+        time.sleep(0.3)
+
+
+def script_polls_often():
+    train()
+    poll(0.002)
+
+
 def script_waits_in_an_exit_handler():
     atexit.register(poll)
     train()

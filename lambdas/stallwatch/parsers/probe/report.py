@@ -7,6 +7,8 @@ trained                     Seconds since the last optimizer step, even if 0. A 
 cpu, cpu_total              Percent of a core, of the busiest process and of all, without waits for a collective.
 besides_spin                The same two without the CPU that scripts burn at one line, touching no new memory. Only
                             where collectives can't be seen, and a GPU is busy with little power or memory traffic.
+bursts                      Percent of a core that a process's working threads used in turns too long for polling.
+                            Only of a host that uses little CPU.
 disk, network               Bytes a second, of the busiest process and of the host.
 calls, collectives          Above zero if remote calls were made, or collectives completed.
 waiting, gone, silent       The ranks in an unfinished collective, those that have ended, and how many do not report.
@@ -48,6 +50,7 @@ def _report(fields: dict[str, Any], stream: str, at: float, arrived_at: float) -
         cpu=_amount(fields.get("cpu", 0)),
         cpu_total=_amount(fields.get("cpu_total", 0)),
         besides_spin=_pair(fields["besides_spin"]) if "besides_spin" in fields else None,
+        bursts=_amount(fields.get("bursts", 0)),
         disk=_amount(fields.get("disk", 0)),
         network=_amount(fields.get("network", 0)),
         remote_calls=_amount(fields.get("calls", 0)),

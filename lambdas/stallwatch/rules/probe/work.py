@@ -9,6 +9,8 @@ from stallwatch.model.probe_report import Gpu, HostReport
 
 # Hung processes used under 1% of a core. A tracker sends a few hundred bytes a second.
 _COMPUTING, _DATA_IN_EARNEST = 2, 10_000
+# A light loop computes for milliseconds between its sleeps, where one that polls does not.
+_COMPUTING_IN_BURSTS = 0.3
 # Under NCCL each rank asks rank 0's host for news once a second, in a few small packets. Past the limit, a report
 # leaves out its GPUs, so it must not count as still.
 _POLLING_A_RANK, _MOST_POLLING = 400, 99_000
@@ -37,6 +39,7 @@ def doing(report: HostReport, settings: Settings) -> str | None:
         (report.network >= max(_DATA_IN_EARNEST, polling), f"moving {_rate(report.network)} over the network"),
         (report.disk >= _DATA_IN_EARNEST, "reading or writing files"),
         (report.cpu >= _COMPUTING or report.cpu_total >= settings.idle_cpu, "computing"),
+        (report.bursts >= _COMPUTING_IN_BURSTS, "computing"),
         (any(_is_working(gpu, settings) for gpu in report.gpus), "keeping an accelerator at work"),
         (report.remote_calls > 0, "calling a remote service"),
     )
