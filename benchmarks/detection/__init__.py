@@ -15,8 +15,8 @@ from benchmarks.detection.timelines import timeline
 from benchmarks.detection.trace import Case
 from stallwatch_sandbox.timeline import write_timeline
 
-PUBLISHED_SEED = 4
-JOBS = 700
+PUBLISHED_SEED = 47
+JOBS = 550
 
 
 def main(arguments: Sequence[str] = ()) -> int:
