@@ -58,6 +58,7 @@ def test_what_the_script_may_be_waiting_for_is_told_from_a_tracker(reports, case
 def test_what_a_monitors_commands_read_is_no_work_and_what_the_scripts_read_is(reports):
     monitor, script = reports["monitor_runs_commands"], reports["script_runs_commands"]
     assert (monitor.disk < 10_000, monitor.remote_calls) == (True, 0)
+    assert reports["monitor_beside_a_reader"].disk > 100_000
     assert (script.disk > 10_000, script.remote_calls > 0) == (True, True)
 
 
@@ -68,8 +69,3 @@ def test_light_computing_is_told_from_polling_that_uses_as_much_cpu(reports):
 def test_a_script_that_waits_in_an_exit_handler_has_ended(reports):
     [(place, _)] = reports["script_waits_in_an_exit_handler"].places
     assert (place.ended, place.where.function) == (True, "poll")
-
-
-def test_a_wait_in_an_event_loop_is_followed_to_the_await(reports):
-    [(place, _)] = reports["script_awaits_for_ever"].places
-    assert place.where.function == "consume"

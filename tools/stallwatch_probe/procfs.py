@@ -97,6 +97,14 @@ def io_bytes(path: str) -> tuple[int, int]:
     return sum(counts[:1]), sum(counts[1:2] + counts[4:6])
 
 
+def read_by_living_threads() -> int:
+    return sum(io_bytes(f"/proc/self/task/{task}")[0] for task in listing("/proc/self/task"))
+
+
+def holds_a_socket(pid: int) -> bool:
+    return any(link(f"/proc/{pid}/fd/{fd}").startswith("socket:") for fd in listing(f"/proc/{pid}/fd"))
+
+
 def network_bytes() -> int:
     rows = (row.partition(b":") for row in read("/proc/net/dev").splitlines()[2:])
     return sum(sum(map(int, counts.split()[0:9:8])) for name, _, counts in rows if name.strip() != b"lo")

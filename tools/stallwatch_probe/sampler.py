@@ -7,7 +7,7 @@ import sys
 import time
 
 from .launch import gpu_index, launched_rank
-from .procfs import Process, cpu_clock, io_bytes, process, read
+from .procfs import Process, cpu_clock, io_bytes, process, read, read_by_living_threads
 from .pytorch import Collectives, joined_rank
 from .remote_calls import Callers
 from .stacks import (
@@ -46,7 +46,7 @@ class Sampler:
         self._stepped = self._moved = self._main_spins = False
         self._cpu = self._work = self._spin = self._bursts = self._counted_at = 0.0
         self._calls = self._faults = self._runs = self._messages = 0
-        self._data = self._programs = self._children_faults = 0
+        self._data = self._programs = self._children_faults = self._read_by_the_ended = 0
         self._io = (0, 0)
         self._waiting_since: float | None = None
         self._caller: list[Frame] = []
@@ -80,14 +80,7 @@ class Sampler:
         main, busiest = chain[0].stack, max(threads.values(), key=lambda thread: thread.used)
         self._count_work(own, now, waits=stuck or in_rendezvous(main))
         self._needed = {ident for ident in threads if self._is_needed(own, ident)}
-        ran = [threads[ident] for ident in self._needed if threads[ident].used > 0]
-        self._runs += bool(ran)
-        self._bursts += 0 if stepped else sum(thread.cpu_in_bursts() for thread in ran)
-        self._count_data_and_programs(own, bool(ran))
-        # The flight recorder misses gloo's sends and receives. A thread that waits for one sleeps until it is done.
-        self._messages += (
-            bool(distributed_call(main)) and not stuck and self._main in self._needed and chain[0].used > 0
-        )
+        self._count_runs(own, stepped, stuck)
         return {
             "at": now,
             "rank": joined or launched_rank(),
@@ -111,7 +104,7 @@ class Sampler:
             # The stack of an exit handler has no sign of the exit in it.
             "ended": has_ended(main) or bool(getattr(sys.modules.get("threading"), "_SHUTTING_DOWN", False)),
             "waits_for": _kind_of_child(chain[-1]),
-            "stacks": [shortened(thread.awaits + thread.stack) for thread in chain],
+            "stacks": [shortened(thread.stack) for thread in chain],
             "busiest": shortened(busiest.stack),
             "caller": shortened(self._caller),
         }
@@ -141,13 +134,27 @@ class Sampler:
         self._main_spins = in_place and threads[self._main].used > (now - self._counted_at) / 2
         self._cpu, self._faults, self._counted_at, self._moved = cpu, faults, now, False
 
-    def _count_data_and_programs(self, own: Process, ran: bool) -> None:
+    def _count_runs(self, own: Process, stepped: bool, stuck: bool) -> None:
+        """What the threads that the job needs have done since the last summary."""
+        threads = self._threads.by_ident
+        main, ran = threads[self._main], [threads[ident] for ident in self._needed if threads[ident].used > 0]
+        self._runs += bool(ran)
+        self._bursts += 0 if stepped else sum(thread.cpu_in_bursts() for thread in ran)
+        # The flight recorder misses gloo's sends and receives. A thread that waits for one sleeps until it is done.
+        self._messages += main in ran and not stuck and distributed_call(main.stack).startswith(("send", "recv"))
+        awaits_a_thread = self._threads.script_needs_a_thread and not (stuck or waits_in_loader(main.stack))
+        self._count_data_and_programs(own, by_a_monitor=not (ran or awaits_a_thread))
+
+    def _count_data_and_programs(self, own: Process, by_a_monitor: bool) -> None:
         """A monitor's thread may run `nvidia-smi` while the script sleeps, and Linux adds what that read to ours."""
         ran_programs, self._children_faults = own.children_faults > self._children_faults, own.children_faults
         everyone, probe = io_bytes("/proc/self"), io_bytes("/proc/thread-self")
         before, self._io = self._io, (everyone[0] - probe[0], everyone[1] - probe[1])
-        self._data += self._io[1] - before[1] + (self._io[0] - before[0] if ran or not ran_programs else 0)
-        self._programs += ran and ran_programs
+        self._data += sum(self._io) - sum(before)
+        if ran_programs and by_a_monitor:
+            known, self._read_by_the_ended = self._read_by_the_ended, everyone[0] - read_by_living_threads()
+            self._data -= min(max(self._read_by_the_ended - known, 0), self._io[0] - before[0])
+        self._programs += ran_programs and not by_a_monitor
 
 
 def _kind_of_child(thread: Thread) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .procfs import holds_a_socket
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .host import Host
@@ -19,7 +21,10 @@ class SideProcesses:
         self._ran_beside_steps = {key: self._ran_beside_steps.get(key, 0) + 1 for key in ran}
 
     def reporting(self, before: Host, host: Host) -> set[int]:
-        """They ran all through training, and their script now sleeps without waiting for any child of that kind."""
+        """They ran all through training, and their script now sleeps without waiting for any child of that kind.
+
+        One that holds a socket may be a server for whose answer the script waits.
+        """
         scripts = host.scripts()
         asleep = [pid for pid in scripts if pid in host.fresh and not _ran(before, host, pid)]
         parents = {pid for pid in asleep if host.fresh[pid]["waits_for"] in ("", "loader")}
@@ -29,6 +34,7 @@ class SideProcesses:
             for pid in children
             if self._ran_beside_steps.get(host.processes[pid].key, 0) >= _REPORTS_OF_A_TIMER
             and not host.summaries.get(pid, {}).get("is_loader")
+            and not holds_a_socket(pid)
         }
 
 

@@ -8,14 +8,17 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
-    from typing import Any
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
     # The file, the line, the function, and 1 for the job's own code. A stack has its innermost frame first.
     Frame = tuple[str, int, str, int]
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
-_DEEPEST, _MOST_TASKS = 200, 8
+_DEEPEST = 200
 # These report or supervise whether or not the job gets anywhere.
 TRACKERS = ("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "tensorboard", "swanlab", "trackio", "smdebug")
 _LAUNCHERS = ("sagemaker_training/", "torch/distributed/launcher/", "sm_drivers/")
@@ -23,16 +26,20 @@ _COLLECTIVES = ("torch/distributed/distributed_c10d.py", "jax/experimental/multi
 _RENDEZVOUS = ("init_process_group", "new_group", "init_device_mesh")
 
 
-def current_frames() -> dict[int, FrameType]:
-    # In 3.11, a garbage collection inside this call can deadlock the process.
+def _uncollected(read: Callable[[], T]) -> T:
+    """In 3.11, a garbage collection while another thread's frame is read can deadlock or crash the process."""
     hold_collector = sys.version_info[:2] == (3, 11) and gc.isenabled()
     if hold_collector:
         gc.disable()
     try:
-        return sys._current_frames()
+        return read()
     finally:
         if hold_collector:
             gc.enable()
+
+
+def current_frames() -> dict[int, FrameType]:
+    return _uncollected(sys._current_frames)
 
 
 def outwards(frame: FrameType | None) -> list[FrameType]:
@@ -69,25 +76,6 @@ def stack_of(top: FrameType | None) -> list[Frame]:
         if stack[-1][::2] == ("multiprocessing/process.py", "_bootstrap"):
             break
     return stack
-
-
-def awaiting_coroutines(top: FrameType | None) -> list[Frame]:
-    """While an event loop sleeps, where its main task is suspended, and the task that this waits for, and so on."""
-    frames = outwards(top)[:4]
-    if len(frames) < 4 or _described(frames[3])[::2] != ("asyncio/base_events.py", "run_until_complete"):
-        return []
-    found: list[Frame] = []
-    task: Any = frames[3].f_locals.get("future")
-    for _ in range(_MOST_TASKS):
-        if not hasattr(task, "get_coro"):
-            break
-        coroutine = task.get_coro()
-        while (frame := getattr(coroutine, "cr_frame", None)) is not None:
-            found.insert(0, _described(frame))
-            coroutine = coroutine.cr_await
-        awaited = getattr(task, "_fut_waiter", None)
-        task = next((each for each in getattr(awaited, "_children", ()) if not each.done()), awaited)
-    return found
 
 
 def library_calls(stack: list[Frame]) -> list[tuple[str, str]]:
@@ -131,10 +119,8 @@ def distributed_call(stack: list[Frame]) -> str:
 
 def awaited_object(top: FrameType | None, file: str, attribute: str) -> int | None:
     """That attribute of the thread or queue whose `join`, in that file, the stack is in."""
-    for frame in outwards(top)[:3]:
-        if _described(frame)[::2] == (file, "join"):
-            return getattr(frame.f_locals.get("self"), attribute, None)
-    return None
+    joins = [frame for frame in outwards(top)[:3] if _described(frame)[::2] == (file, "join")]
+    return getattr(_uncollected(lambda: joins[0].f_locals).get("self"), attribute, None) if joins else None
 
 
 def waits_in(stack: list[Frame], *files: str) -> bool:

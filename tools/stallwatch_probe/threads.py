@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from .procfs import cpu_clock, times_on_a_core
 from .stacks import (
     awaited_object,
-    awaiting_coroutines,
     current_frames,
     has_ended,
     has_own_code,
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _MOST_THREADS, _LONGEST_CHAIN = 256, 4
 # These count looks, which are five seconds apart while no step is taken.
 _WAKES_OF_A_TIMER, _START_UP, _LONGEST_TASK = 3, 12, 60
+# A timer can seem to double its pace, as looks are twice as far apart during steps.
+_NEW_PACE = 2.5
 # In seconds of CPU. A loop that only polls uses a tenth of this each time that it wakes.
 _SHORTEST_BURST = 0.0005
 
@@ -38,9 +40,8 @@ class Thread:
         self.saw_steps = False
         # In how many looks it had run: in all, and since the script came to where it is now.
         self.wakes = self.wakes_here = 0
+        self.seen_at = time.monotonic()
         self.stack: list[Frame] = []
-        # If it runs an event loop until a task is done, the frames in which that task is suspended.
-        self.awaits: list[Frame] = []
         self._turns = 0
 
     def cpu_in_bursts(self) -> float:
@@ -56,7 +57,7 @@ class Threads:
         # From the main thread to the end of its wait.
         self.chain = [main]
         self._looks, self._task_done_at = 0, -_LONGEST_TASK
-        self._has_stepped = False
+        self._has_stepped, self._came_here_at = False, 0.0
         self._functions: list[tuple[str, str]] = []
         self._unfinished_tasks: int | None = None
 
@@ -78,7 +79,6 @@ class Threads:
                 # Steps since the last look may have come before a thread that is new in this one.
                 thread.saw_steps |= stepped and not is_new
                 thread.used, thread.cpu, thread.stack = cpu - thread.cpu, cpu, stack_of(frames.get(ident))
-                thread.awaits = [] if stepped or thread.is_daemon else awaiting_coroutines(frames.get(ident))
         joins = {ident: awaited_object(frames.get(ident), "threading.py", "ident") for ident in self.by_ident}
         queues = {ident: awaited_object(frames.get(ident), "queue.py", "unfinished_tasks") for ident in self.by_ident}
         del frames
@@ -90,6 +90,11 @@ class Threads:
         if None not in (was, self._unfinished_tasks) and was != self._unfinished_tasks:
             self._task_done_at = self._looks
 
+    @property
+    def script_needs_a_thread(self) -> bool:
+        """Only another thread can end its wait."""
+        return waits_in(self.by_ident[self.chain[-1]].stack, "threading.py", "queue.py")
+
     def may_be_working(self, ident: int, script_waits_for_ranks: bool) -> bool:
         """Whether its remote calls may be the job's work. They are otherwise taken for a tracker's."""
         thread, last = self.by_ident[ident], self.by_ident[self.chain[-1]]
@@ -99,21 +104,28 @@ class Threads:
             return True
         if script_waits_for_ranks:
             return False
-        # Only another thread can end such a wait. A script that polls may be waiting for anything.
-        needs_a_thread = waits_in(last.stack, "threading.py", "queue.py")
+        needs_a_thread = self.script_needs_a_thread
         if not thread.is_daemon:
             return needs_a_thread or last.used > 0 or not thread.saw_steps
         queue_drains = self._unfinished_tasks is not None and self._looks - self._task_done_at < _LONGEST_TASK
         if needs_a_thread and (queue_drains or is_event_loop(thread.stack)):
             return True
-        began_after_steps = self._has_stepped and not thread.saw_steps
-        ran_on_a_timer = thread.wakes - thread.wakes_here >= _WAKES_OF_A_TIMER and not began_after_steps
-        return not ran_on_a_timer and (needs_a_thread or (last.used > 0 and thread.began_late))
+        # A script that polls may be waiting for anything.
+        return not self._runs_on_a_timer(thread) and (needs_a_thread or (last.used > 0 and thread.began_late))
+
+    def _runs_on_a_timer(self, thread: Thread) -> bool:
+        """A tracker runs at one pace whatever the script does. A worker starts or speeds up when the script waits."""
+        earlier = thread.wakes - thread.wakes_here
+        if earlier < _WAKES_OF_A_TIMER or (self._has_stepped and not thread.saw_steps):
+            return False
+        at_old_pace = earlier * (time.monotonic() - self._came_here_at) / (self._came_here_at - thread.seen_at)
+        return thread.wakes_here <= max(_WAKES_OF_A_TIMER, _NEW_PACE * at_old_pace)
 
     def _count_wakes(self, stepped: bool) -> None:
-        """A tracker's thread runs whatever the script does. A worker's began to run when the script came to wait."""
         functions = [(file, function) for file, _, function, _ in self.by_ident[self._main].stack]
         moved, self._functions = stepped or functions != self._functions, functions
+        if moved:
+            self._came_here_at = time.monotonic()
         for thread in self.by_ident.values():
             thread.wakes += thread.used > 0
             thread.wakes_here = (thread.used > 0) + (0 if moved else thread.wakes_here)

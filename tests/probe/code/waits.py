@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import multiprocessing
 import queue
+import socket
 import subprocess
 import sys
 import threading
@@ -25,10 +26,10 @@ def poll(seconds=0.05):
         time.sleep(seconds)
 
 
-def run_commands():
+def run_commands(every=0.3):
     while True:
         subprocess.run(["cksum", asyncio.base_events.__file__], stdout=subprocess.DEVNULL, check=True)
-        time.sleep(0.3)
+        time.sleep(every)
 
 
 def start(target):
@@ -148,6 +149,45 @@ def worker_in_a_child_that_slept_through_training():
     time.sleep(900)
 
 
+def worker_in_a_child_that_answers_on_a_socket():
+    ours, _theirs = socket.socketpair()
+    start_child()
+    train(has_optimizer=True)
+    ours.recv(1)
+
+
+def worker_that_served_now_and_then_during_training():
+    go = threading.Event()
+
+    def serve():
+        while not go.wait(1):
+            pass
+        poll()
+
+    start(serve)
+    train(has_optimizer=True)
+    go.set()
+    queue.Queue().get()
+
+
+def worker_that_runs_commands_at_one_pace():
+    start(run_commands)
+    train(has_optimizer=True)
+    queue.Queue().get()
+
+
+def monitor_beside_a_reader():
+    def read():
+        with open("/dev/zero", "rb", buffering=0) as file:
+            while file.read(10_000):
+                time.sleep(0.05)
+
+    start(read)
+    start(lambda: run_commands(every=0.02))
+    train()
+    time.sleep(900)
+
+
 def monitor_runs_commands():
     start(run_commands)
     train()
@@ -176,17 +216,6 @@ def script_polls_often():
 def script_waits_in_an_exit_handler():
     atexit.register(poll)
     train()
-
-
-def script_awaits_for_ever():
-    async def consume():
-        await asyncio.Queue().get()
-
-    async def main():
-        await asyncio.gather(asyncio.sleep(0), consume())
-
-    train()
-    asyncio.run(main())
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def learn_probe(known: ProbeState | None, reports: Sequence[HostReport], setting
             known = replace(known, got_past_deadlock=True)
         if before is None or report.at > before.through:
             hosts[report.host], latest[report.host] = _next(before, report, is_workless), report
-        elif (not is_workless or report.besides_spin) and report.at > (before.still_since or report.at):
+        elif (not is_workless or report.besides_spin) and before.still_since and report.at > before.still_since:
             hosts[report.host] = replace(before, still_since=before.through, unchanged_since=before.through)
     for host, report in latest.items():
         if hosts[host].workless_since is not None:
