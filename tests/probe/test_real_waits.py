@@ -6,9 +6,11 @@ Here the network never rests, and whatever is not the script's own main thread c
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from stallwatch_probe import sampler
 from tests.probe.real_jobs import Log, job_environment, job_python, linux_only, started, wait_until
 
 pytestmark = linux_only
@@ -34,7 +36,7 @@ def named(*beginnings):
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
-    """Each case's third report after its training. They run side by side, as they mostly sleep."""
+    """Each case's third to sixth reports after its training. They run side by side, as they mostly sleep."""
     with ExitStack() as stack:
         logs = {}
         for case in named("tracker", "worker", "monitor", "script"):
@@ -46,26 +48,39 @@ def reports(tmp_path_factory):
             logs[case] = Log(stack.enter_context(started(command, environment, stderr=subprocess.STDOUT)).stdout)
         wait_until(lambda: all("trained" in log.own for log in logs.values()), lambda: [e.own for e in logs.values()])
         third = {case: len(log.reports) + 2 for case, log in logs.items()}
-        wait_until(lambda: all(len(log.reports) > third[case] for case, log in logs.items()))
-    return {case: log.reports[third[case]] for case, log in logs.items()}
+        wait_until(lambda: all(len(log.reports) > third[case] + 3 for case, log in logs.items()))
+    return {case: log.reports[third[case] :][:4] for case, log in logs.items()}
 
 
 @pytest.mark.parametrize("case", named("tracker", "worker"))
 def test_what_the_script_may_be_waiting_for_is_told_from_a_tracker(reports, case):
-    assert bool(reports[case].remote_calls) == case.startswith("worker")
+    assert any(report.remote_calls for report in reports[case]) == case.startswith("worker")
 
 
 def test_what_a_monitors_commands_read_is_no_work_and_what_the_scripts_read_is(reports):
-    monitor, script = reports["monitor_runs_commands"], reports["script_runs_commands"]
-    assert (monitor.disk < 10_000, monitor.remote_calls) == (True, 0)
-    assert reports["monitor_beside_a_reader"].disk > 100_000
-    assert (script.disk > 10_000, script.remote_calls > 0) == (True, True)
+    # A report may catch a command while it runs.
+    assert any(report.disk < 10_000 and not report.remote_calls for report in reports["monitor_runs_commands"])
+    assert any(report.disk > 10_000 and report.remote_calls for report in reports["script_runs_commands"])
+
+
+def test_what_threads_read_beside_a_monitors_commands_still_counts(monkeypatch):
+    watched = sampler.Sampler(1, inherited_group=False)
+    for look in (1, 2, 3):
+        by_threads, by_commands = 5000 * look, 70_000 * look
+        counts = {"/proc/self": (by_threads + by_commands, 0), "/proc/thread-self": (0, 0)}
+        monkeypatch.setattr(sampler, "io_bytes", counts.get)
+        monkeypatch.setattr(sampler, "read_by_living_threads", lambda read=by_threads: read)
+        watched._count_data_and_programs(SimpleNamespace(children_faults=look), by_a_monitor=True)
+        assert watched._data == by_threads
 
 
 def test_light_computing_is_told_from_polling_that_uses_as_much_cpu(reports):
-    assert reports["script_computes_a_little"].bursts >= 0.3 > reports["script_polls_often"].bursts
+    computes, polls = (
+        max(report.bursts for report in reports[case]) for case in ("script_computes_a_little", "script_polls_often")
+    )
+    assert computes >= 0.3 > polls
 
 
 def test_a_script_that_waits_in_an_exit_handler_has_ended(reports):
-    [(place, _)] = reports["script_waits_in_an_exit_handler"].places
+    [(place, _)] = reports["script_waits_in_an_exit_handler"][0].places
     assert (place.ended, place.where.function) == (True, "poll")

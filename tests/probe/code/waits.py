@@ -26,10 +26,10 @@ def poll(seconds=0.05):
         time.sleep(seconds)
 
 
-def run_commands(every=0.3):
+def run_commands():
     while True:
         subprocess.run(["cksum", asyncio.base_events.__file__], stdout=subprocess.DEVNULL, check=True)
-        time.sleep(every)
+        time.sleep(0.3)
 
 
 def start(target):
@@ -174,18 +174,6 @@ def worker_that_runs_commands_at_one_pace():
     start(run_commands)
     train(has_optimizer=True)
     queue.Queue().get()
-
-
-def monitor_beside_a_reader():
-    def read():
-        with open("/dev/zero", "rb", buffering=0) as file:
-            while file.read(10_000):
-                time.sleep(0.05)
-
-    start(read)
-    start(lambda: run_commands(every=0.02))
-    train()
-    time.sleep(900)
 
 
 def monitor_runs_commands():
