@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from botocore.exceptions import ReadTimeoutError
 
 from stallwatch.alerts.central import Central, SendOutcome
 from stallwatch.alerts.delivery import EMAIL_GAP
@@ -68,7 +69,7 @@ def on_publish(world, before=lambda call: None):
 def refusing(code="InternalError", **params):
     def refuse(call):
         if params.items() <= call.params.items():
-            raise AwsError(code, "injected")
+            raise AwsError(code, "injected", 500 if code == "InternalError" else 400)
 
     return refuse
 
@@ -120,18 +121,39 @@ def test_a_failed_call_is_left_to_make_and_holds_up_neither_the_other_calls_nor_
     assert tally == Tally(alerts=1, failures=1)
 
 
+def test_a_text_does_not_overtake_an_earlier_one_that_failed_though_the_emails_go(account):
+    world, resources = account()
+    taken = on_publish(world, refusing(Subject="a", Message="t"))
+    run, _ = send(resources, *(message(id, unsent=(TEXT, EVERYONE)) for id in "ab"))
+    assert subjects(taken) == ["a", "b"]
+    assert [(each.id, each.unsent) for each in run.outbox] == [("a", (TEXT,)), ("b", (TEXT,))]
+
+
+def test_a_message_whose_answer_keeps_timing_out_is_not_passed(account):
+    def time_out(call):
+        if call.params["Subject"] == "a":
+            raise ReadTimeoutError(endpoint_url="injected")
+
+    world, resources = account()
+    taken = on_publish(world, time_out)
+    run, _ = send(resources, message("a", tries=20 * HOLDS_UP_FOR), message("b"))
+    assert (taken, [each.id for each in run.outbox]) == ([], ["a", "b"])
+
+
 @pytest.mark.parametrize(
     ("code", "tries", "sent", "left"),
     [
         ("InternalError", 0, [], ["a", "b"]),
-        ("InternalError", HOLDS_UP_FOR - 2, [], ["a", "b"]),
-        ("InternalError", HOLDS_UP_FOR - 1, ["b"], ["a"]),
+        ("InternalError", 20 * HOLDS_UP_FOR, [], ["a", "b"]),
+        ("Throttled", 20 * HOLDS_UP_FOR, [], ["a", "b"]),
+        ("AuthorizationError", HOLDS_UP_FOR - 2, [], ["a", "b"]),
+        ("AuthorizationError", HOLDS_UP_FOR - 1, ["b"], ["a"]),
         ("InvalidParameter", 0, ["b"], ["a"]),
         ("InvalidParameter", HOLDS_UP_FOR - 2, ["b"], ["a"]),
         ("InvalidParameter", HOLDS_UP_FOR - 1, ["b"], []),
     ],
 )
-def test_a_failing_message_keeps_its_place_for_a_while_and_only_an_invalid_one_is_dropped(
+def test_a_failing_message_is_passed_only_if_it_may_be_at_fault_and_dropped_only_if_invalid(
     account, caplog, code, tries, sent, left
 ):
     world, resources = account()

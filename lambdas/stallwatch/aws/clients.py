@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
+from botocore.exceptions import ConnectionError as BotoConnectionError
 from botocore.parsers import ResponseParserError
 
 from stallwatch.config.deployment import RESTART_TIMEOUT
@@ -52,6 +54,14 @@ def error_code(error: Exception) -> str:
 def failure_of(error: Exception) -> ReadFailure:
     code = error_code(error)
     return next((failure for failure, codes in _FAILURES.items() if re.search(codes, code)), ReadFailure.OTHER)
+
+
+def is_transient(error: Exception) -> bool:
+    """AWS, or the way to it, was at fault, so the same call may work later."""
+    if not isinstance(error, ClientError):
+        return isinstance(error, BotoConnectionError | HTTPClientError | ResponseParserError)
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return status >= HTTPStatus.INTERNAL_SERVER_ERROR or failure_of(error) is ReadFailure.THROTTLED
 
 
 def surely_did_nothing(error: Exception) -> bool:

@@ -12,7 +12,7 @@ from stallwatch.alerts.delivery import EMAIL_GAP, EMAILED, publish
 from stallwatch.alerts.fitting import fitted
 from stallwatch.alerts.routing import is_routed, routed
 from stallwatch.alerts.subscribers import Subscribers
-from stallwatch.aws.clients import AWS_ERRORS, error_code
+from stallwatch.aws.clients import AWS_ERRORS, error_code, is_transient
 from stallwatch.config.policy import Policy
 from stallwatch.model.codec import encode
 from stallwatch.model.job import name_of_run
@@ -30,7 +30,7 @@ MOST_UNSENT = 100
 MOST_UNSENT_BYTES = 150_000
 # What a check has not begun to send by then waits for the next.
 SENDING_TIME = 20
-# Messages keep their order through a hiccup. One that has failed this often may be at fault itself, and is passed.
+# Messages keep their order through any outage. One that was refused this often may be at fault itself, and is passed.
 HOLDS_UP_FOR = 3
 _INVALID = ("InvalidParameter", "ParameterValueInvalid", "ValidationException", "ParamValidationError")
 
@@ -71,6 +71,11 @@ def _trimmed(run: Run, tally: Tally) -> Run:
     return replace(run, outbox=kept)
 
 
+def _may_be_passed(message: Message, error: Exception) -> bool:
+    """Whether later messages may overtake this one, which has just failed. The last to arrive is taken for the truth."""
+    return error_code(error) in _INVALID or (message.tries + 1 >= HOLDS_UP_FOR and not is_transient(error))
+
+
 class _Sender:
     """`run` is always as it must be saved next."""
 
@@ -78,6 +83,8 @@ class _Sender:
         self.run, self._row, self._tally, self._table = run, row, tally, resources.table
         self._subscribers, self._central = Subscribers.of(resources), Central.of(resources)
         self._deadline = time.time() + SENDING_TIME
+        # An earlier message is still owed on these.
+        self._held: set[Channel] = set()
 
     def send_all(self) -> None:
         for message in self.run.outbox:
@@ -90,13 +97,15 @@ class _Sender:
             ready = is_routed(stored, self._subscribers.settings)
             message = stored if ready else routed(stored, self._subscribers, self._table)
         except (*AWS_ERRORS, Conflict) as error:
-            return self._failed(stored, error)
+            self._note_failure(stored, error)
+            return _may_be_passed(stored, error)
         pace, failure = Pace(self._table, "email", EMAIL_GAP), None
-        for call in message.unsent:
+        for call in [each for each in message.unsent if each.channel not in self._held]:
             try:
                 outcome = self._make(call, message, pace)
             except AWS_ERRORS as error:
                 failure = error
+                self._held |= set() if _may_be_passed(stored, error) else {call.channel}
                 continue
             if outcome is SendOutcome.BUSY:
                 return False
@@ -111,7 +120,10 @@ class _Sender:
                 state = self.run.state.after_warning(message.warns_of, not message.unheard, time.time())
                 self.run = replace(self.run, state=state)
             self._row.save_leased(self.run)
-        return failure is None or self._failed(stored, failure)
+        if failure is None:
+            return True
+        self._note_failure(stored, failure)
+        return bool(stored.unsent) or _may_be_passed(stored, failure)
 
     def _make(self, call: Publication, message: Message, pace: Pace) -> SendOutcome:
         if self._central and call.channel is Channel.CENTRAL:
@@ -121,12 +133,11 @@ class _Sender:
         publish(message, call, name_of_run(self.run.id), self._subscribers)
         return SendOutcome.SENT
 
-    def _failed(self, stored: Message, error: Exception) -> bool:
+    def _note_failure(self, stored: Message, error: Exception) -> None:
         self._tally.note_failure("send an alert", error)
         invalid, tries = error_code(error) in _INVALID, stored.tries + 1
         # SNS will never take it. If it was a warning, no countdown has started, so the job is not stopped.
         self._replace(stored, None if invalid and tries >= HOLDS_UP_FOR else replace(stored, tries=tries))
-        return invalid or bool(stored.unsent) or tries >= HOLDS_UP_FOR
 
     def _replace(self, old: Message, new: Message | None) -> None:
         messages = (new if each is old else each for each in self.run.outbox)
