@@ -15,6 +15,18 @@ def test_a_job_told_that_it_would_not_be_stopped_is_warned_under_its_own_thresho
     assert story.stops[0] == story.alerts[1][1] + 15
 
 
+def test_an_old_step_that_is_read_late_does_not_undo_the_word_that_there_will_be_no_stop():
+    with watchdog() as aws:
+        story = Story(aws, tags={"threshold": "5m"}).train(20)
+        aws.run_for(1)
+        story.job.log("step 21 loss 0.5", hidden_for=6 * 60)
+        story.run(6, "training").tag("action", "stop")
+        story.run(60, "training")
+    assert story.kinds == ["stalled", "stalled", "stopped"]
+    assert story.stops[0] == story.alerts[1][1] + 15
+    assert story.data[-1]["last_step"] == "step 21"
+
+
 def test_a_snooze_under_a_jobs_own_threshold_gives_the_time_of_the_stop():
     with watchdog() as aws:
         story = Story(aws, tags=STOPS_AFTER_FIVE | {"snooze-until": iso(aws.now + 3600)}).train(20).run(60, "training")

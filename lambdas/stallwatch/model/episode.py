@@ -77,10 +77,10 @@ class Episode(Stored):
             return told.withdrawn()
         return replace(told, promised_stop_at=max(stop_at, now), warning_written=self.warning_written or warns)
 
-    def after_progress(self) -> Episode | None:
-        """What is left of it once the run has shown progress."""
+    def after_progress(self, at: float) -> Episode | None:
+        """What is left of it once the run has shown progress. Old progress that is only read now changes no promise."""
         if not self.outlasts_progress:
-            return None
+            return replace(self, onset=None) if at < self.began_at else None
         return replace(self if self.stop_outlasts_progress else self.warning_voided(), onset=None)
 
     def warning_sent(self, now: float, *, heard: bool) -> Episode:

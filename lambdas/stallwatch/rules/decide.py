@@ -59,8 +59,8 @@ def decide(evidence: Evidence, state: RunState, policy: Policy, now: float) -> D
         next_check_at = now + s.settings.refresh_every
         return stand_down(Decision(Verdict.UNWATCHED, "the job is not watched", s, s.state, next_check_at))
     found = _detect(s)
-    if s.phase.episode and s.new_progress and all(kind.is_still for kind in found.stalls):
-        s = replace(s, state=s.state.with_episode(None))  # The run has gained ground.
+    if _has_gained_ground(s, found):
+        s = replace(s, state=s.state.with_episode(None))
     whole_log_since = (s.phase.whole_log_since or now) if found.needs_whole_log else None
     s = replace(s, state=replace(s.state, phase=replace(s.phase, whole_log_since=whole_log_since)))
     decision = _judge(s, found)
@@ -90,6 +90,13 @@ def _detect(s: Situation) -> _Found:
         found.notice_deadlines += detection.deadlines
         found.notices |= {detector.key(each): each for each in detection.findings}
     return found
+
+
+def _has_gained_ground(s: Situation, found: _Found) -> bool:
+    """Whether progress ends the episode. It does not if it is older than that, and the run is stalled all the same."""
+    if not (s.phase.episode and s.new_progress and all(kind.is_still for kind in found.stalls)):
+        return False
+    return not found.stalls or s.new_progress[-1] >= s.phase.episode.began_at
 
 
 def _with_notices(decision: Decision, found: _Found) -> Decision:

@@ -120,9 +120,10 @@ def _followed(incident: Incident, run: Run, decision: Decision) -> Incident:
 
 
 def _stalled_anew(decision: Decision) -> bool:
-    """Since the last check, which found it stalled, the job has both progressed and stalled."""
+    """Since the last check, which found it stalled, the job has shown progress, and yet it is stalled."""
     s = decision.situation
-    return bool(decision.stall and s.before.episode and s.phase.episode is None and s.new_progress)
+    is_moving = s.phase.episode is not None and s.phase.episode.outlasts_progress
+    return bool(decision.stall and s.before.episode and s.new_progress and not is_moving)
 
 
 def _resumed_at(incident: Incident, decision: Decision) -> float | None:

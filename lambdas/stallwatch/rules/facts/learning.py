@@ -102,7 +102,7 @@ def _with_progress(phase: PhaseState, moments: list[float]) -> PhaseState:
         first_progress_at=phase.first_progress_at or moments[0],
         last_progress_at=moments[-1],
         progress_minutes=phase.progress_minutes + len(minutes),
-        episode=phase.episode and phase.episode.after_progress(),
+        episode=phase.episode and phase.episode.after_progress(moments[-1]),
     )
 
 
