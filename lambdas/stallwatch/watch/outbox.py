@@ -72,7 +72,7 @@ def _trimmed(run: Run, tally: Tally) -> Run:
 
 
 def _may_be_passed(message: Message, error: Exception) -> bool:
-    """Whether later messages may overtake this one, which has just failed. The last to arrive is taken for the truth."""
+    """Whether later messages may overtake this one, which has just failed. People believe the last to arrive."""
     return error_code(error) in _INVALID or (message.tries + 1 >= HOLDS_UP_FOR and not is_transient(error))
 
 
