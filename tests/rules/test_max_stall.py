@@ -25,6 +25,13 @@ def test_it_outranks_a_learned_pause_and_still_warns_a_countdown_ahead():
     assert (story.alerts[-2:], story.stops) == ([("stalled", 200), ("stopped", 215)], [215])
 
 
+def test_signs_of_life_that_go_on_do_not_make_the_promised_time_swing():
+    with watchdog(**LIMITED) as aws:
+        story = Story(aws).train(20)
+        story.run(130, "idle", lambda: story.job.log(f"reward client: ok=31 failed={story.now * 16:.0f}"))
+    assert (story.kinds, story.stops) == (["stalled", "stopped"], [140])
+
+
 def test_a_policy_sets_it_for_its_own_jobs():
     policy = {"name": "short", "match": {"job_names": ["short-*"]}, "max_stall": "45m"}
     with watchdog(stop=True, policies=[policy]) as aws:

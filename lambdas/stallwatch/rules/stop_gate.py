@@ -123,7 +123,8 @@ def _plan(s: Situation, kind: StallKind, proof: Proof | StopPlan) -> StopPlan:
 def _doubt_ceases_at(s: Situation, doubt_at: float, quiet_for: float) -> float:
     """When doubt has ceased for long enough to warn of a stop. One that keeps being put back is not promised."""
     episode = s.phase.episode
-    if episode and s.now < (episode.promised_stop_at or 0):
+    # A promise of a much later stop rests on another proof, and must not be brought forward only to be put back.
+    if episode and s.now < (episode.promised_stop_at or 0) <= doubt_at + quiet_for + s.settings.countdown:
         return 0
     wait = quiet_for - min(s.settings.countdown, quiet_for / 2)
     return doubt_at + (wait if episode and episode.stage is not Stage.FOUND else min(wait, _FRESH_DOUBT))
