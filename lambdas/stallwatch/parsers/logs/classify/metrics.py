@@ -114,7 +114,9 @@ def _measure(number: Number, before: Number | None, is_a_row: bool, held_out: bo
         # A value and its mean, as in `loss 0.4 (0.5)`.
         return measure_of(before.label.name) if before.role in METRICS else None
     if not label.name:
-        return Measure.OTHER if is_a_row or number.before.rstrip().endswith(("=", ":")) else None
+        # A label in another script has no words that are known.
+        last = number.before.rstrip()[-1:]
+        return Measure.OTHER if is_a_row or last in ("=", ":", "\N{FULLWIDTH COLON}") or last.isalpha() else None
     needs_qualifier = label.name in (["scale"], ["rate"]) and label.qualifier
     measure = measure_of([label.qualifier, *label.name] if needs_qualifier else label.name, is_held_out=held_out)
     is_an_amount = measure is Measure.OTHER and not words.COUNTED.isdisjoint(label.clause[-3:])
