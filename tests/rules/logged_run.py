@@ -26,10 +26,10 @@ class LoggedRun:
         self.state, self.parsed, self.events = RunState(), None, []
         self.alerts, self.stopped_at, self.decision = [], None, None
 
-    def log(self, text):
+    def log(self, text, host="algo-1"):
         """Each line is an event."""
         at = round((START + self.now * 60) * 1000)
-        self.events += [LogEvent(at, at, "algo-1", line) for line in (text or "").split("\n") if line]
+        self.events += [LogEvent(at, at, host, line) for line in (text or "").split("\n") if line]
         return self
 
     def wait(self, minutes):

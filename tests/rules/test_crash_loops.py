@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.rules.logged_run import LoggedRun
+from tests.story import Story, watchdog
 
 CRASH = "Traceback (most recent call last):\n  File \"train.py\", line 88, in <module>\nKeyError: 'labels'"
 LAUNCHER = "E0105 02:00:00.1 61 api.py:869] failed (exitcode: 1) local_rank: 1 (pid: 412) of binary: /usr/bin/python"
@@ -29,6 +30,8 @@ def rounds(line, first=1, last=10, count=24, before=None, crash=CRASH, run=None)
 LOOPS = {
     "from the start": {"line": lambda r, n: f"step {n} loss {r.noisy(loss_at(n), 0.002)}"},
     "from a checkpoint, on other batches": {"line": lambda r, n: f"step {n} loss {r.noisy(1, 0.3)}", "first": 6},
+    "with one report a round": {"line": lambda r, n: f"step {n * 50} loss 1.{r.now % 7}", "first": 10, "count": 48},
+    "in another language": {"line": lambda r, n: f"Época 1, lote {n}: pérdida {r.noisy(1, 0.3)}", "first": 6},
     "with no loss": {"line": lambda r, n: f"step {n}/900 done"},
     "with a bar that loads the model": {
         "line": lambda r, n: f"step {n}/900 loss {loss_at(n):.4f}",
@@ -95,7 +98,7 @@ IN_DOUBT = {
                 + (n == 10) * said.format(r.noisy(0.5 + r.now / 999, 0.006), 9 / r.now)
             )
         }
-        for said in ("\n{{'eval_f1': {0}}}", "\nvalidation loss {1:.4f}", "\ntest chamfer: {1:.4f}")
+        for said in (", eval_f1: {0}", "\nvalidation loss {1:.4f}", ", test chamfer: {1:.4f}")
     },
     **{
         f"rounds that differ in a number: {said}": {
@@ -124,6 +127,15 @@ IN_DOUBT = {
 def test_rounds_that_may_differ_are_not_stopped(name):
     run = rounds(**IN_DOUBT[name])
     assert ("stalled" in run.kinds, run.stopped_at) == (True, None)
+
+
+def test_another_hosts_last_step_just_after_the_crash_does_not_begin_a_round():
+    r = LoggedRun()
+    for number in range(20):
+        for step in range(6 if number else 1, 11):
+            r.wait(1).log(line := f"step {step} loss {r.noisy(1, 0.3)}")
+        r.log(CRASH).wait(0.01).log(line, host="algo-2").wait(2)
+    assert r.stopped_at == 130
 
 
 def test_a_piece_of_work_that_ends_well_between_failures_is_ground_gained():
@@ -181,6 +193,20 @@ def test_rounds_that_resume_from_later_checkpoints_are_not_stopped_short_of_an_o
 def test_with_no_step_only_a_launcher_can_show_a_loop(crash, stopped_at):
     run = LoggedRun().prints(200, lambda t: crash, every=5)
     assert (run.decision.stall.code, run.stopped_at) == ("crash_loop", stopped_at)
+
+
+def test_a_scraped_metric_does_not_hide_a_loop_but_may_be_steps_that_get_further():
+    scraped = {"TrainingInputMode": "File", "MetricDefinitions": [{"Name": "error", "Regex": "E=(.*)"}]}
+    with watchdog(stop=True, max_stall="1h") as aws:
+        story = Story(aws, AlgorithmSpecification=scraped)
+        for _ in range(20):
+            story.run(5, "training", lambda: story.job.algorithm_metrics({"error": story.random.random()}))
+            story.job.log(CRASH)
+            story.job.log(LAUNCHER)
+    assert ([alert["reason_code"] for alert in story.data if alert["kind"] == "stalled"], story.stops) == (
+        ["crash_loop"],
+        [],
+    )
 
 
 def test_after_an_upgrade_the_limit_counts_from_the_first_check():

@@ -189,6 +189,10 @@ IN_DOUBT = {
         plain,
         lambda r, t: f"step {t * 50} loss inf" + every(35, t, f"wasserstein_gap: {140 * 0.995**t:.2f}"),
     ),
+    "a number with a name in another script": (
+        plain,
+        lambda r, t: f"step {t * 50} loss nan 召回率 {0.2 + t / 999:.3f}",
+    ),
     "a rate that is no schedule": (plain, lambda r, t: f"step {t * 50} loss nan success_rate {0.2 + t / 999:.3f}"),
     "an evaluation whose name holds a unit": (
         plain,
@@ -238,6 +242,12 @@ def test_one_model_of_several_ends_nothing(names):
 def test_a_mere_mention_of_a_model_excuses_nothing(line):
     r = LoggedRun().log(line)
     assert r.prints(30, lambda t: plain(r, t)).prints(140, lambda t: f"step {t * 50} loss nan").stopped_at == 150
+
+
+def test_the_limit_counts_from_the_very_first_skip():
+    r = LoggedRun().prints(30, lambda t: bar(t // 6), every=6)
+    r.prints(180, lambda t: f"non-finite loss, skipping this batch\n{bar(t // 6)}", every=6)
+    assert r.stopped_at == 36 + 120
 
 
 def test_a_run_that_learned_beside_a_nan_loss_is_stopped_once_its_score_collapses():

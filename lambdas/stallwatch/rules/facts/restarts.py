@@ -16,6 +16,8 @@ from stallwatch.rules.situation import Situation
 
 # The tracebacks of one crash come from many ranks, over some time.
 ONE_CRASH = 2 * MINUTE
+# Other hosts may print the last step this long after one has printed the crash.
+_ONE_STEP = 5
 _LOSS_COUNTERS_KEPT = 4
 
 
@@ -39,6 +41,8 @@ class Restarts:
     advanced_at: float = field(default=0, metadata={STORED_AS: "ground_at"})
     longest_gap: float = field(default=0, metadata={STORED_AS: "longest_ground_gap"})
     loss_counters: tuple[str, ...] = ()
+    # How many steps lay between the last two reports of each, when it last got further.
+    loss_strides: dict[str, float] = field(default_factory=dict)
     lap: Lap = field(default_factory=Lap)
     # Its counters have been seen to start again with no failure, or with a loss that went on falling.
     laps_freely: bool = False
@@ -150,6 +154,9 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     if report.carries_loss and report.counter not in slot.loss_counters:
         slot.loss_counters = (*slot.loss_counters, report.counter)[-_LOSS_COUNTERS_KEPT:]
     is_training, last = report.counter in slot.loss_counters, slot.last_positions.get(report.counter)
+    if advances and is_training and last and report.position[:-1] == last[:-1]:
+        kept = {counter: stride for counter, stride in slot.loss_strides.items() if counter in slot.loss_counters}
+        slot.loss_strides = kept | {report.counter: report.position[-1] - last[-1]}
     if advances and slot.crashes and slot.loss_counters and not (is_training or report.is_outer):
         slot.aside_at = report.at
     elif advances and slot.has_crashed and not slot.restarts and report.at - slot.crashed_at < ONE_CRASH:
@@ -169,7 +176,7 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     # Of a busy event file only the end is read, so the log shows better where a round begins.
     is_second_best = report.counter in s.sources and any(each not in s.sources for each in slot.loss_counters)
     if slot.rounds and is_in_a_round and report.carries_loss and report.position and not is_second_best:
-        slot.rounds.note(report)
+        slot.rounds.note(report, slot.loss_strides.get(report.counter, 0))
     _note_lap(slot, report, last, is_training)
     slot.last_positions[report.counter] = report.position
     return slot
@@ -215,6 +222,7 @@ def _after_advance(slot: Restarts, at: float, s: Situation) -> Restarts:
         advanced_at=at,
         longest_gap=max(slot.longest_gap, gap),
         loss_counters=slot.loss_counters,
+        loss_strides=slot.loss_strides,
         lap=slot.lap,
         laps_freely=slot.laps_freely,
         counts_anew=slot.counts_anew,
@@ -226,5 +234,5 @@ def _started_again(report: CounterReport, slot: Restarts) -> bool:
     if (last := slot.last_positions.get(report.counter)) is None:
         return False
     drawn_again = not report.carries_loss and report.position[-1:] == (report.total,)
-    made_again = slot.has_crashed and not report.is_outer
+    made_again = slot.has_crashed and not report.is_outer and report.at - slot.crashed_at > _ONE_STEP
     return report.position < last or (report.position == last and report.is_progress and (drawn_again or made_again))

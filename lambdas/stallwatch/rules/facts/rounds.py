@@ -35,7 +35,7 @@ class Rounds:
     counter: str | None = None
     losses: dict[str, float] = field(default_factory=dict)
     has_metric: bool = False
-    # Where it last started from, and at best; its first stride; and how often it has reported in this round.
+    # Where it last started from, and at best; its stride; and how often it has reported in this round.
     start: Position = ()
     best_start: Position = ()
     stride: float = 0
@@ -71,8 +71,8 @@ class Rounds:
                 self.doubt_at = at
             self.results[key] = max(self.results.get(key, value), value)
 
-    def note(self, report: CounterReport) -> None:
-        """Takes in a report that carries a loss or a score."""
+    def note(self, report: CounterReport, stride_before: float) -> None:
+        """Takes in a report that carries a loss or a score, and its counter's stride before the first crash."""
         self.has_metric = True
         if self.counter is None or (report.loss is not None and not self.losses and report.counter != self.counter):
             self.counter, self.best_start, self.stride, self.positions_seen = report.counter, (), 0, 0
@@ -84,8 +84,9 @@ class Rounds:
             if self.best_start and report.position > self.best_start:
                 self.doubt_at = report.at  # It resumes from a later checkpoint than before.
             self.start, self.best_start = report.position, max(self.best_start, report.position)
+            self.stride = max(self.stride, stride_before)  # A round may be too short for a second report.
         elif self.positions_seen == 2:
-            self.stride = self.stride or max(0, report.position[-1] - self.start[-1])
+            self.stride = max(self.stride, report.position[-1] - self.start[-1])
         if report.loss is None or not abs(report.loss) < 1e30:
             return
         if step in self.losses:

@@ -29,6 +29,8 @@ from stallwatch.rules.stalls.kind import STILL_MOVING, Proof, StallKind, at_the_
 CODE = "crash_loop"
 _LAP_ADVICE = "Its tasks or requests keep failing and being tried again. Look at the service or environment they need."
 _SAVED_TO = (Source.CHECKPOINTS, Source.MODEL_DIR, Source.PREFIX)
+# These show that a step was made, but not which one.
+_UNNUMBERED = (Source.PROBE, Source.METRICS)
 
 
 def detect(s: Situation) -> Detection:
@@ -99,7 +101,8 @@ def _doubt(s: Situation, slot: Restarts, rounds: Rounds) -> str | None:
     if rounds.has_ceased(s.now):
         return "it has now run for longer without a crash than it did before, and may pass its best step"
     if slot.failures < s.settings.circles_restarts:
-        is_relaunched = Stall(s).exits_repeated_for >= ONE_CRASH and not s.phase.of(Source.PROBE).last_progress_at
+        has_stepped = any(s.phase.of(source).last_progress_at for source in _UNNUMBERED)
+        is_relaunched = Stall(s).exits_repeated_for >= ONE_CRASH and not has_stepped
         is_brief = rounds.longest < s.settings.patience
         return None if is_relaunched and is_brief else "it shows no step, so it may get further between its crashes"
     if rounds.loss_may_fall:
@@ -120,8 +123,8 @@ def _saved_at(s: Situation) -> float:
 
 
 def _shows_no_position(s: Situation) -> bool:
-    """The probe's steps have no number, so they can't show that the run gets any further."""
-    others = (known.last_progress_at or 0 for source, known in s.phase.sources.items() if source is not Source.PROBE)
+    """Whether its only progress lately is of a kind that can't show that the run gets any further."""
+    others = (known.last_progress_at or 0 for source, known in s.phase.sources.items() if source not in _UNNUMBERED)
     return s.phase.quiet_since - max(others, default=0) > s.settings.patience
 
 

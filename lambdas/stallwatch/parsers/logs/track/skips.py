@@ -70,8 +70,6 @@ class Skips:
         self.skipped_at = at if at - self.skipped_at >= 1 else self.skipped_at
 
     def _by_lines(self, line: ParsedLine) -> Share | None:
-        if self.skipped_at < 0:
-            return None
         position, tally = line.innermost.value, self.tallies.get(line.series)
         if tally is None or wrapped(position, tally.position):
             tally = _Tally(position, credit=tally.credit if tally else 0)
