@@ -191,3 +191,10 @@ def test_a_plain_count_that_starts_again_is_progress_only_after_other_work(lap):
 def test_two_counts_that_go_round_do_not_vouch_for_each_other():
     both = [f"{name}: {n}/4" for name in ("slot", "lane") for n in range(1, 5)]
     assert Grade.PROGRESS not in grades(both * 6)[3 * len(both) :]
+
+
+def test_a_gauge_that_sets_a_record_now_and_then_is_no_growing_output():
+    parser, levels = LogParser(), [level for high in range(220, 230) for level in (high, 204, 209, 201, 206, 203)]
+    events = [parser.read(f"prefetcher: open_fds={level}", at=60 * minute) for minute, level in enumerate(levels)]
+    assert Grade.DOUBT in [event.grade for event in events[20:]]
+    assert not any(event.grows for event in events[2:])

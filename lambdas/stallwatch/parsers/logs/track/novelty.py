@@ -45,11 +45,11 @@ class Novelty:
             del self.lines[next(iter(self.lines))]
 
     def judge(self, line: ParsedLine, host: str, at: float) -> LogRule:
-        counts_on = bool(line.samples) and self._counts_on(line, host, at)
+        of_a_count = self._judge_counts(line, host, at) if line.samples else None
         if self._is_new(line):
             return LogRule.NEW_NUMBERS if line.values else LogRule.NEW_WORDS
-        if counts_on:
-            return LogRule.RISING_COUNT
+        if of_a_count:
+            return of_a_count
         if line.rate and self._rate_rose(line, host):
             return LogRule.LIVE_THROUGHPUT
         if line.is_success:
@@ -60,11 +60,14 @@ class Novelty:
             return rule
         return LogRule.REPEATED if line.wording or line.values or line.counts else LogRule.NO_WORK
 
-    def _counts_on(self, line: ParsedLine, host: str, at: float) -> bool:
-        found = self.trends.counts_on(line, host, at)
-        if found is None and not line.counts and (self.trends.has_forgotten or not line.failure):
-            return self._is_unseen(f"{line.layout.content.watched_key} {line.samples}")
-        return bool(found)
+    def _judge_counts(self, line: ParsedLine, host: str, at: float) -> LogRule | None:
+        counting = self.trends.counting(line, host, at)
+        if counting is None and not line.counts and (self.trends.has_forgotten or not line.failure):
+            is_unseen = self._is_unseen(f"{line.layout.content.watched_key} {line.samples}")
+            return LogRule.RISING_COUNT if is_unseen else None
+        if not counting:
+            return None
+        return LogRule.RISING_COUNT if any(trend.is_steady for trend in counting) else LogRule.NEW_NUMBERS
 
     def _is_new(self, line: ParsedLine) -> bool:
         return line.fingerprint is not None and not remember(self.lines, line.fingerprint, True, _LINES)

@@ -42,6 +42,11 @@ class Trend:
     def begin(cls, watched: Watched, value: float, at: float) -> "Trend":
         return cls(value, value, at, value, balance=_MEASURE_BEGINS_AT if watched.kind is Kind.MEASURE else 0)
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether it keeps going one way. If not, it may be a gauge that sets a record now and then."""
+        return self.balance > 0 or self.falls > 0
+
     def counts_on(self, watched: Watched, sample: Sample, at: float) -> bool:
         value, rise = sample.value, sample.value - self.last
         self.last = value
@@ -87,8 +92,8 @@ class Trends:
     kinds: dict[int, dict[int, list[Trend]]] = field(default_factory=dict)  # by kind of line, then by source
     has_forgotten: bool = False  # since the last progress
 
-    def counts_on(self, line: ParsedLine, host: str, at: float) -> bool | None:
-        """Whether one of the line's watched numbers rose as a count does. None if there is nothing to compare with."""
+    def counting(self, line: ParsedLine, host: str, at: float) -> list[Trend] | None:
+        """The line's watched numbers that moved as a count does. None if there is nothing to compare with."""
         key, source = line.layout.content.watched_key, digest(f"{host} {line.rank}")
         sources = self.kinds[key] = self.kinds.pop(key, {})
         if source not in sources and len(sources) >= _SOURCES:
@@ -98,8 +103,8 @@ class Trends:
             sources[source] = [Trend.begin(watched, sample.value, at) for watched, sample in pairs]
             self._make_room()
             return None
-        moved = [pair[0] for trend, pair in zip(trends, pairs, strict=True) if trend.counts_on(*pair, at)]
-        return any(watched.kind is not Kind.BACKLOG or not line.has_no_throughput for watched in moved)
+        moved = [(trend, pair[0]) for trend, pair in zip(trends, pairs, strict=True) if trend.counts_on(*pair, at)]
+        return [trend for trend, watched in moved if watched.kind is not Kind.BACKLOG or not line.has_no_throughput]
 
     def _make_room(self) -> None:
         while sum(len(trends) for sources in self.kinds.values() for trends in sources.values()) > _TRENDS:
