@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from benchmarks.detection import hosts, noise
-from benchmarks.detection.formats import BY_ROUND, FORMATS, UNKNOWN, Format, Step
+from benchmarks.detection.formats import AMOUNTS, BY_ROUND, FORMATS, UNKNOWN, Format, Step
 from benchmarks.detection.hosts import Load, Machine
 from benchmarks.detection.trace import (
     BETWEEN_REPORTS,
@@ -121,7 +121,12 @@ class Builder:
     def shows(self, progress: str) -> None:
         self.say(progress, everywhere=self._all_hosts_log)
         if self.trace.log_format not in UNKNOWN:
-            self.trace.shown_at.append(self.trace.lines[-1].t)
+            self._note_shown(self.trace.lines[-1].t, is_an_amount=self.trace.log_format in AMOUNTS)
+
+    def _note_shown(self, at: float, *, is_an_amount: bool = False) -> None:
+        self.trace.shown_at.append(at)
+        if not is_an_amount:
+            self.trace.progressed_at = min(self.trace.progressed_at, at)
 
     def start(self) -> None:
         self.trace.statuses += [(self.t - MINUTE, "Downloading"), (self.t, "Training")]
@@ -178,7 +183,7 @@ class Builder:
         if self.uploads and output in self.trace.outputs:
             self.trace.writes.append(Write(self.t + self.rng.uniform(5, 60), output, self.step, self._loss))
             if output != "checkpoints" or not self.trace.shared_checkpoints:
-                self.trace.shown_at.append(self.trace.writes[-1].t)
+                self._note_shown(self.trace.writes[-1].t)
 
     def keep_writing(self, output: Output, file: Callable[[int], tuple[str, int]], every: float) -> None:
         """Something other than the trainer has been writing since the start. `file` takes the number of the write."""

@@ -155,6 +155,9 @@ WITH_A_LOSS = {
     for name in ("Keras 2", "Lightning", "Megatron", "NeMo", "Detectron2", "MMEngine", "TensorFlow Estimator")
 }
 
+# A rising amount shows output that grows, and not a step, so the limit covers no job for printing one.
+AMOUNTS = {"print, a count of rows"}
+
 # Nothing in these says that a number counts work.
 UNKNOWN: dict[str, Format] = {
     "print, bare numbers": FORMATS["print, bare numbers"],

@@ -33,7 +33,7 @@ class _Promise:
     @property
     def covered(self) -> Outcomes:
         """The hangs that had shown progress."""
-        return [each for each in self.hangs if any(t <= (each.trace.hung_at or 0) for t in each.trace.shown_at)]
+        return [each for each in self.hangs if each.trace.progressed_at <= (each.trace.hung_at or 0)]
 
     @property
     def overdue(self) -> Outcomes:

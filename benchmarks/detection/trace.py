@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -77,6 +78,8 @@ class Trace:
     stretches: list[Stretch] = field(default_factory=list)
     # When it showed its progress: in words that name it, or in a file under a prefix of its own.
     shown_at: list[float] = field(default_factory=list)
+    # The first of those moments at which it showed more than a rising amount.
+    progressed_at: float = math.inf
     # How late a line reaches CloudWatch, by the time at which it was printed.
     lag: Callable[[float], float] | None = field(default=None, compare=False)
     in_outage: bool = False

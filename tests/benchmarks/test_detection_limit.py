@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from benchmarks.detection import limit
@@ -9,6 +11,7 @@ from tests.benchmarks.test_detection import bare_trace
 
 
 def job(stopped_at=None, kind="steady", shown_at=(600, 1200), **truth):
+    truth.setdefault("progressed_at", min(shown_at, default=math.inf))
     trace = bare_trace(kind, shown_at=list(shown_at), end=12 * HOUR, **truth)
     trace.statuses = [(0, "Training"), (12 * HOUR, "Completed")]
     return Outcome.of(trace, [], stopped_at)
@@ -31,6 +34,7 @@ def missed(*arguments, **more):
         (2.3, {}, ["deadlock-1 was ended late"]),
         (None, {}, ["only 0 of 1 hangs were ended"]),
         (None, {"shown_at": ()}, []),
+        (None, {"progressed_at": math.inf}, []),
         (None, {"owed": "slowed"}, []),
         (4.1, {"seems_to_grow": True}, []),
         (2.3, {"best_count_at": 2400}, []),
