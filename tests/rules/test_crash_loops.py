@@ -30,7 +30,6 @@ def rounds(line, first=1, last=10, count=24, before=None, crash=CRASH, run=None)
 LOOPS = {
     "from the start": {"line": lambda r, n: f"step {n} loss {r.noisy(loss_at(n), 0.002)}"},
     "from a checkpoint, on other batches": {"line": lambda r, n: f"step {n} loss {r.noisy(1, 0.3)}", "first": 6},
-    "with one report a round": {"line": lambda r, n: f"step {n * 50} loss 1.{r.now % 7}", "first": 10, "count": 48},
     "in another language": {"line": lambda r, n: f"Época 1, lote {n}: pérdida {r.noisy(1, 0.3)}", "first": 6},
     "with no loss": {"line": lambda r, n: f"step {n}/900 done"},
     "with a bar that loads the model": {
@@ -127,6 +126,13 @@ IN_DOUBT = {
 def test_rounds_that_may_differ_are_not_stopped(name):
     run = rounds(**IN_DOUBT[name])
     assert ("stalled" in run.kinds, run.stopped_at) == (True, None)
+
+
+def test_a_loop_with_one_report_a_round_is_known_to_resume():
+    r = LoggedRun().prints(10, lambda t: f"step {t * 50} loss {loss_at(t):.4f}").log(CRASH)
+    for _ in range(30):
+        r.wait(5).log(f"step 500 loss {r.noisy(1, 0.3)}").log(CRASH)
+    assert (r.stopped_at, r.decision.stall.code) == (130, "crash_loop")
 
 
 def test_another_hosts_last_step_just_after_the_crash_does_not_begin_a_round():
