@@ -40,7 +40,7 @@ class CentralStack:
             try:
                 return {"Payload": io.BytesIO(json.dumps(self.invoke(json.loads(call.params["Payload"]))).encode())}
             except Exception as error:
-                said = json.dumps({"errorMessage": str(error)}).encode()
+                said = json.dumps({"errorMessage": str(error), "errorType": type(error).__name__}).encode()
                 return {"FunctionError": "Unhandled", "Payload": io.BytesIO(said)}
         if self.relaying and call.service == "dynamodb":
             return self.table.serve(call.operation, call.params)

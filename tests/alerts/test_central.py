@@ -6,9 +6,11 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from botocore.exceptions import ClientError
 
 from stallwatch.alerts.central import PROTOCOL, Central, SendOutcome
 from stallwatch.alerts.routing import is_routed
+from stallwatch.aws.clients import is_transient
 from stallwatch.config.policy import Policy
 from stallwatch.model.run import Channel, Message, Publication
 from stallwatch.model.units import HOUR, MINUTE
@@ -183,3 +185,24 @@ def test_doctor_asks_the_central_stack_and_tests_it(capsys):
         nobody, lapsed = problems()
     assert nobody.startswith("No confirmed subscriber of the central alert stack")
     assert lapsed.startswith(f"{EMAIL} gets nothing")
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "status", "waits"),
+    [
+        ("sns:Publish", "InternalError", 500, True),
+        ("lambda:Invoke", "TooManyRequestsException", 429, True),
+        ("sns:Publish", "AuthorizationError", 403, False),
+    ],
+)
+def test_a_member_can_tell_an_outage_from_a_refusal_so_that_alerts_keep_their_order(name, code, status, waits):
+    def interfere(call, proceed):
+        if call.name == name:
+            raise AwsError(code, "injected", status)
+        return proceed()
+
+    with with_central(settings(), interfere, deployed=False) as (world, central):
+        member = Central.of(StackResources(central.resources.aws, world.deployment))
+        with pytest.raises(ClientError) as raised:
+            member.send(message(0), "job")
+    assert is_transient(raised.value) == waits

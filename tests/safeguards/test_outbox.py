@@ -129,6 +129,19 @@ def test_a_text_does_not_overtake_an_earlier_one_that_failed_though_the_emails_g
     assert [(each.id, each.unsent) for each in run.outbox] == [("a", (TEXT,)), ("b", (TEXT,))]
 
 
+def test_a_message_with_an_invalid_text_is_not_dropped_before_its_email_has_had_its_turn(account):
+    def refuse(call):
+        refusing(Subject="a")(call)
+        refusing("InvalidParameter", Message="t")(call)
+
+    world, resources = account()
+    on_publish(world, refuse)
+    run, _ = send(
+        resources, message("a", unsent=(EVERYONE,)), message("b", unsent=(EVERYONE, TEXT), tries=HOLDS_UP_FOR)
+    )
+    assert [each.id for each in run.outbox if EVERYONE in each.unsent] == ["a", "b"]
+
+
 def test_a_message_whose_answer_keeps_timing_out_is_not_passed(account):
     def time_out(call):
         if call.params["Subject"] == "a":

@@ -39,6 +39,10 @@ class SendOutcome(StrEnum):
     BUSY = "busy"
 
 
+class TransientFailure(Exception):
+    """How the central stack tells a member that AWS failed it, and that the request itself is not at fault."""
+
+
 @dataclass(frozen=True)
 class Central:
     """Every failure, even one inside the central stack, is raised as an AWS error."""
@@ -76,5 +80,7 @@ class Central:
         answer = json.loads(response["Payload"].read())
         if "FunctionError" in response:
             said = f"the central alert stack failed: {answer.get('errorMessage')}"
-            raise ClientError({"Error": {"Code": "CentralAlertsFailed", "Message": said}}, "Invoke")
+            status = 503 if answer.get("errorType") == TransientFailure.__name__ else 400
+            failure: Any = {"Error": {"Code": "CentralAlertsFailed", "Message": said}}
+            raise ClientError(failure | {"ResponseMetadata": {"HTTPStatusCode": status}}, "Invoke")
         return answer["answer"]

@@ -61,7 +61,8 @@ def is_transient(error: Exception) -> bool:
     if not isinstance(error, ClientError):
         return isinstance(error, BotoConnectionError | HTTPClientError | ResponseParserError)
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    return status >= HTTPStatus.INTERNAL_SERVER_ERROR or failure_of(error) is ReadFailure.THROTTLED
+    is_throttled = status == HTTPStatus.TOO_MANY_REQUESTS or failure_of(error) is ReadFailure.THROTTLED
+    return is_throttled or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def surely_did_nothing(error: Exception) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from stallwatch.alerts.alarms import JOB, alarm_message
-from stallwatch.alerts.central import SendOutcome
+from stallwatch.alerts.central import SendOutcome, TransientFailure
 from stallwatch.alerts.subscribers import Subscribers
+from stallwatch.aws.clients import AWS_ERRORS, is_transient
 from stallwatch.handlers.runtime import count, current, logger, metrics
 from stallwatch.store.resources import StackResources
 from stallwatch.watch.relay import answer, relay
@@ -25,7 +26,12 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, object]:
 
 def handle(resources: StackResources, event: dict[str, Any], deadline: float) -> dict[str, object]:
     if "ask" in event:
-        return {"answer": answer(resources, event)}
+        try:
+            return {"answer": answer(resources, event)}
+        except AWS_ERRORS as error:
+            if is_transient(error):
+                raise TransientFailure(str(error)) from error
+            raise
     subscribers = Subscribers.of(resources)
     if event["source"] == "aws.events":
         count(resources, "LapsedSubscriptions", len(subscribers.lapsed()))

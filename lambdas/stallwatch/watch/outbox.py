@@ -137,7 +137,9 @@ class _Sender:
         self._tally.note_failure("send an alert", error)
         invalid, tries = error_code(error) in _INVALID, stored.tries + 1
         # SNS will never take it. If it was a warning, no countdown has started, so the job is not stopped.
-        self._replace(stored, None if invalid and tries >= HOLDS_UP_FOR else replace(stored, tries=tries))
+        # While a channel is held, some of its calls may not have had their turn.
+        is_dropped = invalid and tries >= HOLDS_UP_FOR and not self._held
+        self._replace(stored, None if is_dropped else replace(stored, tries=tries))
 
     def _replace(self, old: Message, new: Message | None) -> None:
         messages = (new if each is old else each for each in self.run.outbox)
