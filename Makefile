@@ -8,6 +8,8 @@ CONDA_CREATE := @command -v micromamba >/dev/null || { echo "This needs micromam
 CDK := node_modules/.bin/cdk
 # Arguments for the CDK, pytest or the demo, as in: make deploy ARGS="-c email=me@example.com"
 ARGS ?=
+# Tests start hundreds of Python processes. Without cached bytecode, each would compile torch or boto3 again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install job-pythons demo test lint bench bootstrap diff deploy destroy lock
 .PHONY: check-install check-rollout check-terraform check-sdk check-recipes check-five-days
