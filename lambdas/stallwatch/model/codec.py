@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
 from enum import Enum, EnumMeta
 from functools import cache
@@ -25,6 +25,8 @@ class Stored:
 
 
 def encode(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
     if is_dataclass(value):
         return _encode_fields(value)
     if isinstance(value, Mapping):
@@ -35,7 +37,8 @@ def encode(value: Any) -> Any:
 
 
 def decode(kind: type[T], value: Any) -> T:
-    decoded: T = _decode(kind, value)
+    hint: Any = kind
+    decoded: T = _decoder(hint)(value)
     return decoded
 
 
@@ -67,32 +70,36 @@ def _encode_fields(value: Any) -> dict[str, Any]:
     return encoded
 
 
-def _decode(kind: Any, value: Any) -> Any:
+@cache
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    """The function that decodes this type. Looking into types is slow, so it is done once."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if value is None:
-        return None
     if origin is UnionType:
-        return _decode(next(option for option in arguments if option is not NoneType), value)
+        return _decoder(next(option for option in arguments if option is not NoneType))
     if origin is tuple:
-        return tuple(_decode(arguments[0], item) for item in value)
+        return lambda value: value if value is None else tuple(map(_decoder(arguments[0]), value))
     if origin in (Mapping, dict):
-        return {_decode(arguments[0], key): _decode(arguments[1], item) for key, item in value.items()}
+        of_key, of_item = map(_decoder, arguments)
+        return lambda value: value if value is None else {of_key(key): of_item(item) for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind):
-        return _decode_fields(kind, value)
-    return kind(value) if isinstance(kind, type) and issubclass(kind, Enum) else value
+        return lambda value: value if value is None else _decode_fields(kind, value)
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return lambda value: value if value is None else kind(value)
+    return lambda value: value
 
 
 def _decode_fields(kind: type, stored: Mapping[str, Any]) -> Any:
     given: dict[str, Any] = {}
-    others = {name: held for name, held in stored.items() if name not in stored_names(kind)}
+    names = stored_names(kind)
+    others = {name: held for name, held in stored.items() if name not in names}
     for item, name, hint in _fields(kind):
         if item.metadata == INLINE:
-            given[item.name] = _decode(hint, {key: stored[key] for key in stored_names(hint) & stored.keys()})
+            given[item.name] = _decoder(hint)({key: stored[key] for key in stored_names(hint) & stored.keys()})
         elif name in stored:
             held = stored[name]
-            if unknown := _unknown_entries(hint, held):
+            if isinstance(held, dict) and (unknown := _unknown_entries(hint, held)):
                 others[name], held = unknown, {key: held[key] for key in held if key not in unknown}
-            given[item.name] = _decode(hint, held)
+            given[item.name] = _decoder(hint)(held)
     return kind(**given, other_fields=others) if issubclass(kind, Stored) else kind(**given)
 
 
