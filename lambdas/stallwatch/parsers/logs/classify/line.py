@@ -10,7 +10,6 @@ from stallwatch.model.health import Vital
 from stallwatch.parsers.logs.classify import outcomes, tokens
 from stallwatch.parsers.logs.classify.clauses import Activity
 from stallwatch.parsers.logs.classify.counters import CounterSlot
-from stallwatch.parsers.logs.classify.languages import in_english
 from stallwatch.parsers.logs.classify.layout import Layout, layout_of
 from stallwatch.parsers.logs.classify.random_ids import without_random_ids
 from stallwatch.parsers.logs.classify.tokens import value_of
@@ -86,7 +85,6 @@ class ParsedLine:
 
 @lru_cache(maxsize=128)  # ranks and hung jobs print the same line many times
 def read_frame(text: str, mpi_rank: str) -> ParsedLine:
-    text = in_english(text)
     pieces, numbers, paths = tokens.split(text)
     layout = layout_of(pieces)
     if layout.activity & Activity.IDLE:
