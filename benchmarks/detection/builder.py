@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from benchmarks.detection import hosts, noise
-from benchmarks.detection.formats import AMOUNTS, BY_ROUND, FORMATS, UNKNOWN, Format, Step
+from benchmarks.detection.formats import BY_ROUND, FORMATS, SIGNS_OF_LIFE, UNKNOWN, Format, Step
 from benchmarks.detection.hosts import Load, Machine
 from benchmarks.detection.trace import (
     BETWEEN_REPORTS,
@@ -121,11 +121,11 @@ class Builder:
     def shows(self, progress: str) -> None:
         self.say(progress, everywhere=self._all_hosts_log)
         if self.trace.log_format not in UNKNOWN:
-            self._note_shown(self.trace.lines[-1].t, is_an_amount=self.trace.log_format in AMOUNTS)
+            self._note_shown(self.trace.lines[-1].t, is_progress=self.trace.log_format not in SIGNS_OF_LIFE)
 
-    def _note_shown(self, at: float, *, is_an_amount: bool = False) -> None:
+    def _note_shown(self, at: float, *, is_progress: bool = True) -> None:
         self.trace.shown_at.append(at)
-        if not is_an_amount:
+        if is_progress:
             self.trace.progressed_at = min(self.trace.progressed_at, at)
 
     def start(self) -> None:

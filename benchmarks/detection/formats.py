@@ -155,8 +155,8 @@ WITH_A_LOSS = {
     for name in ("Keras 2", "Lightning", "Megatron", "NeMo", "Detectron2", "MMEngine", "TensorFlow Estimator")
 }
 
-# A rising amount shows output that grows, and not a step, so the limit covers no job for printing one.
-AMOUNTS = {"print, a count of rows"}
+# A person sees work in these, but a rising amount, or a count among words in another language, is only a sign of life.
+SIGNS_OF_LIFE = {"print, a count of rows", "print, in Spanish", "print, in Chinese"}
 
 # Nothing in these says that a number counts work.
 UNKNOWN: dict[str, Format] = {

@@ -78,7 +78,7 @@ class Trace:
     stretches: list[Stretch] = field(default_factory=list)
     # When it showed its progress: in words that name it, or in a file under a prefix of its own.
     shown_at: list[float] = field(default_factory=list)
-    # The first of those moments at which it showed more than a rising amount.
+    # The first of those moments at which it showed more than a sign of life.
     progressed_at: float = math.inf
     # How late a line reaches CloudWatch, by the time at which it was printed.
     lag: Callable[[float], float] | None = field(default=None, compare=False)

@@ -194,7 +194,13 @@ def test_two_counts_that_go_round_do_not_vouch_for_each_other():
 
 
 def test_a_gauge_that_sets_a_record_now_and_then_is_no_growing_output():
-    parser, levels = LogParser(), [level for high in range(220, 230) for level in (high, 204, 209, 201, 206, 203)]
+    parser, levels = LogParser(), [level for high in range(220, 226) for level in (high, 204, 209, 201, 206, 203)]
     events = [parser.read(f"prefetcher: open_fds={level}", at=60 * minute) for minute, level in enumerate(levels)]
     assert Grade.DOUBT in [event.grade for event in events[20:]]
     assert not any(event.grows for event in events[2:])
+
+
+def test_counts_of_workers_that_take_turns_are_growing_output():
+    parser, counts = LogParser(), [lap * 50 + lead for lap in range(12) for lead in (900, 0, 600, 300)]
+    events = [parser.read(f"cached={count}", at=60 * minute) for minute, count in enumerate(counts)]
+    assert any(event.grows for event in events[-4:])

@@ -30,7 +30,6 @@ def rounds(line, first=1, last=10, count=24, before=None, crash=CRASH, run=None)
 LOOPS = {
     "from the start": {"line": lambda r, n: f"step {n} loss {r.noisy(loss_at(n), 0.002)}"},
     "from a checkpoint, on other batches": {"line": lambda r, n: f"step {n} loss {r.noisy(1, 0.3)}", "first": 6},
-    "in another language": {"line": lambda r, n: f"Época 1, lote {n}: pérdida {r.noisy(1, 0.3)}", "first": 6},
     "with no loss": {"line": lambda r, n: f"step {n}/900 done"},
     "with a bar that loads the model": {
         "line": lambda r, n: f"step {n}/900 loss {loss_at(n):.4f}",
@@ -107,6 +106,9 @@ IN_DOUBT = {
         for said in ("PPO on Walker-v2 with seed {}", "store {}: fitting", "Using dropout={1:.4f}")
     },
     "a level loss that does not repeat": {"line": lambda r, n: f"step {n} loss {r.noisy(1, 0.02)}"},
+    "the same with two counts, from the start": {
+        "line": lambda r, n: f"iteration {n * 50} | batch {n * 200} | loss {r.noisy(1, 0.02)}"
+    },
     "a score and no loss": {"line": lambda r, n: f"episode {n} reward {r.noisy(r.now / 99, 0.3)}"},
     "a loss of the same shape at another level": {
         "line": lambda r, n: f"step {n} loss {2 + 4 / n + r.now // 12 / 20:.4f}"
@@ -128,11 +130,22 @@ def test_rounds_that_may_differ_are_not_stopped(name):
     assert ("stalled" in run.kinds, run.stopped_at) == (True, None)
 
 
-def test_a_loop_with_one_report_a_round_is_known_to_resume():
-    r = LoggedRun().prints(10, lambda t: f"step {t * 50} loss {loss_at(t):.4f}").log(CRASH)
+@pytest.mark.parametrize("counts", ["step {0}", "epoch 0, iteration {0} | global_step: {0} |"])
+def test_a_loop_with_one_report_a_round_is_known_to_resume(counts):
+    r = LoggedRun().prints(10, lambda t: f"{counts.format(t * 50)} loss {loss_at(t):.4f}").log(CRASH)
     for _ in range(30):
-        r.wait(5).log(f"step 500 loss {r.noisy(1, 0.3)}").log(CRASH)
+        r.wait(5).log(f"{counts.format(500)} loss {r.noisy(1, 0.3)}").log(CRASH)
     assert (r.stopped_at, r.decision.stall.code) == (130, "crash_loop")
+
+
+@pytest.mark.parametrize("steps", [(100, 200, 210), (100, 110)])
+def test_a_short_last_stride_does_not_make_a_first_report_pass_for_a_resume(steps):
+    r = LoggedRun()
+    for step in steps:
+        r.wait(3).log(f"step {step} loss {r.noisy(1, 0.3)}")
+    for _ in range(40):
+        r.log(CRASH).wait(5).log(f"step 100 loss {r.noisy(1, 0.3)}")
+    assert ("stalled" in r.kinds, r.stopped_at) == (True, None)
 
 
 def test_another_hosts_last_step_just_after_the_crash_does_not_begin_a_round():

@@ -238,7 +238,16 @@ def test_one_model_of_several_ends_nothing(names):
     assert (r.kinds, r.stopped_at) == ([], None)
 
 
-@pytest.mark.parametrize("line", ["Loading model 1/4", "Training model on cuda\nTraining model for 3 epochs"])
+@pytest.mark.parametrize("line", ["config: seeds=[17, 42, 1337]", "{'n_folds': 5}", "SM_HP_NUM_TRIALS=20", "--seeds 3"])
+def test_a_setting_that_promises_several_models_holds_the_stop(line):
+    r = LoggedRun().log(line).prints(30, lambda t: f"step {t * 50} loss {1 / t:.4f}")
+    assert (r.prints(140, lambda t: f"step {t * 50} loss nan").stopped_at, r.kinds) == (None, ["diverged"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["Loading model 1/4", "Training model on cuda\nTraining model for 3 epochs", "seeds=[17], n_folds=1, seed=42"],
+)
 def test_a_mere_mention_of_a_model_excuses_nothing(line):
     r = LoggedRun().log(line)
     assert r.prints(30, lambda t: plain(r, t)).prints(140, lambda t: f"step {t * 50} loss nan").stopped_at == 150

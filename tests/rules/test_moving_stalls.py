@@ -198,6 +198,14 @@ def test_a_flicker_of_work_neither_ends_such_laps_nor_puts_off_their_stop():
     assert 120 <= story.stops[0] <= 135
 
 
+def test_such_laps_end_at_the_limit_though_the_run_may_pause_for_longer():
+    with watchdog(stop=True, max_stall="2h") as aws:
+        story = Story(aws).train(5).run(60, "training").train(15)
+        story.run(150, "idle", failing_laps(story))
+    assert len(story.stops) == 1
+    assert 80 + 120 <= story.stops[0] <= 80 + 135
+
+
 def test_real_work_between_such_laps_puts_the_stop_off_for_half_a_limit():
     with watchdog(stop=True, max_stall="2h") as aws:
         story = Story(aws)

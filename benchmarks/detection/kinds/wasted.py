@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import count
 
 from benchmarks.detection.builder import WATCHED_AFTER_HANG, Builder
-from benchmarks.detection.formats import WITH_A_LOSS
+from benchmarks.detection.formats import SIGNS_OF_LIFE, UNKNOWN, WITH_A_LOSS
 from benchmarks.detection.hosts import GPU, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind
 from benchmarks.detection.noise import CRASHES, SIDE_LOOPS
@@ -19,7 +19,7 @@ def _crash_again_and_again(b: Builder, reports: int) -> None:
     for _ in range(reports):
         b.advance()
     b.goes_wrong()
-    b.trace.seems_to_grow = not (reports and b.prints_a_loss)
+    b.trace.seems_to_grow = not (reports and b.prints_a_loss) or b.trace.log_format in {*UNKNOWN, *SIGNS_OF_LIFE}
     until = b.t + WATCHED_AFTER_HANG
     for attempt in count(1):
         b.say(crash.format(attempt=attempt, left=1000 - attempt, pid=400 + 37 * attempt))

@@ -11,7 +11,7 @@ from stallwatch.model.counters import BestPositions, Position
 from stallwatch.model.evidence import CounterReport, FailureReport
 from stallwatch.model.health import HealthReport, Models
 from stallwatch.model.units import MINUTE
-from stallwatch.rules.facts.rounds import Rounds
+from stallwatch.rules.facts.rounds import Rounds, strides_between
 from stallwatch.rules.situation import Situation
 
 # The tracebacks of one crash come from many ranks, over some time.
@@ -41,8 +41,8 @@ class Restarts:
     advanced_at: float = field(default=0, metadata={STORED_AS: "ground_at"})
     longest_gap: float = field(default=0, metadata={STORED_AS: "longest_ground_gap"})
     loss_counters: tuple[str, ...] = ()
-    # How many steps lay between the last two reports of each, when it last got further.
-    loss_strides: dict[str, float] = field(default_factory=dict)
+    # The most that each has moved between two reports, and from nothing to its first.
+    loss_strides: dict[str, Position] = field(default_factory=dict)
     lap: Lap = field(default_factory=Lap)
     # Its counters have been seen to start again with no failure, or with a loss that went on falling.
     laps_freely: bool = False
@@ -154,9 +154,8 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     if report.carries_loss and report.counter not in slot.loss_counters:
         slot.loss_counters = (*slot.loss_counters, report.counter)[-_LOSS_COUNTERS_KEPT:]
     is_training, last = report.counter in slot.loss_counters, slot.last_positions.get(report.counter)
-    if advances and is_training and last and report.position[:-1] == last[:-1]:
-        kept = {counter: stride for counter, stride in slot.loss_strides.items() if counter in slot.loss_counters}
-        slot.loss_strides = kept | {report.counter: report.position[-1] - last[-1]}
+    if advances and is_training and report.position:
+        _note_strides(slot, report, last)
     if advances and slot.crashes and slot.loss_counters and not (is_training or report.is_outer):
         slot.aside_at = report.at
     elif advances and slot.has_crashed and not slot.restarts and report.at - slot.crashed_at < ONE_CRASH:
@@ -176,10 +175,17 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     # Of a busy event file only the end is read, so the log shows better where a round begins.
     is_second_best = report.counter in s.sources and any(each not in s.sources for each in slot.loss_counters)
     if slot.rounds and is_in_a_round and report.carries_loss and report.position and not is_second_best:
-        slot.rounds.note(report, slot.loss_strides.get(report.counter, 0))
+        slot.rounds.note(report, slot.loss_strides.get(report.counter, ()))
     _note_lap(slot, report, last, is_training)
     slot.last_positions[report.counter] = report.position
     return slot
+
+
+def _note_strides(slot: Restarts, report: CounterReport, last: Position | None) -> None:
+    kept = {counter: strides for counter, strides in slot.loss_strides.items() if counter in slot.loss_counters}
+    known = kept.get(report.counter, (0, 0))
+    if strides := strides_between(last or (0,), report.position):
+        slot.loss_strides = kept | {report.counter: tuple(map(max, known, strides))}
 
 
 def _note_restart(slot: Restarts, at: float) -> None:

@@ -23,6 +23,11 @@ _OFFSET = 0.01
 _ROUNDING = 1e-4
 
 
+def strides_between(last: Position, position: Position) -> Position:
+    """How far the outermost and the innermost count have moved. Empty unless the innermost went on."""
+    return (position[0] - last[0], position[-1] - last[-1]) if position and position[-1] > last[-1] else ()
+
+
 @dataclass
 class Rounds:
     """The rounds since the first crash after the run's best step. A round lasts from one crash to the next."""
@@ -35,10 +40,13 @@ class Rounds:
     counter: str | None = None
     losses: dict[str, float] = field(default_factory=dict)
     has_metric: bool = False
-    # Where it last started from, and at best; its stride; and how often it has reported in this round.
+    # Where it last started from, and at best; its strides; and how often it has reported in this round.
     start: Position = ()
     best_start: Position = ()
     stride: float = 0
+    outer_stride: float = 0
+    # The strides from before the first crash. They serve if no round is long enough for a second report.
+    strides_before: Position = ()
     positions_seen: int = 0
     # By how much the loss differs from those: in this round, in the last that compared any, and over all of them.
     misses: tuple[float, ...] = ()
@@ -71,11 +79,12 @@ class Rounds:
                 self.doubt_at = at
             self.results[key] = max(self.results.get(key, value), value)
 
-    def note(self, report: CounterReport, stride_before: float) -> None:
-        """Takes in a report that carries a loss or a score, and its counter's stride before the first crash."""
+    def note(self, report: CounterReport, strides_before: Position) -> None:
+        """Takes in a report that carries a loss or a score, and its counter's strides before the first crash."""
         self.has_metric = True
         if self.counter is None or (report.loss is not None and not self.losses and report.counter != self.counter):
-            self.counter, self.best_start, self.stride, self.positions_seen = report.counter, (), 0, 0
+            self.counter, self.best_start, self.positions_seen = report.counter, (), 0
+            self.stride = self.outer_stride = 0
         if report.counter != self.counter or (step := repr(report.position)) in self.compared:
             return
         self.compared = (*self.compared[-_STEPS_KEPT:], step)
@@ -84,9 +93,9 @@ class Rounds:
             if self.best_start and report.position > self.best_start:
                 self.doubt_at = report.at  # It resumes from a later checkpoint than before.
             self.start, self.best_start = report.position, max(self.best_start, report.position)
-            self.stride = max(self.stride, stride_before)  # A round may be too short for a second report.
-        elif self.positions_seen == 2:
-            self.stride = max(self.stride, report.position[-1] - self.start[-1])
+            self.strides_before = strides_before
+        elif self.positions_seen == 2 and not self.stride:
+            self.outer_stride, self.stride = strides_between(self.start, report.position) or (0, 0)
         if report.loss is None or not abs(report.loss) < 1e30:
             return
         if step in self.losses:
@@ -102,7 +111,12 @@ class Rounds:
     @property
     def resumes(self) -> bool:
         """Whether it starts from a later step than the first, so that its counter is the checkpoint's."""
-        return bool(self.stride) and (self.start[-1] > 2 * self.stride or (len(self.start) > 1 and self.start[0] > 1))
+        outer_stride, stride = (self.outer_stride, self.stride) if self.stride else self.strides_before or (0, 0)
+        if not stride:
+            return False
+        # The first of two counts may be an epoch, or a step like the second.
+        is_a_later_lap = len(self.start) > 1 and self.start[0] > max(1, 2 * outer_stride)
+        return is_a_later_lap or self.start[-1] > 2 * stride
 
     @property
     def loss_falls(self) -> bool:

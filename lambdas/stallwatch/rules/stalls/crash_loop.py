@@ -88,7 +88,7 @@ def _crash_loop(s: Situation, slot: Restarts) -> Finding | None:
     repeats = slot.rounds is not None and (slot.rounds.loss_repeats or slot.rounds.resumes)
     # Laps within one long step look like a loop too, unless a launcher or the loss shows otherwise.
     gap = 0 if repeats or Stall(s).exits_repeated_for >= ONE_CRASH else slot.longest_gap
-    if failures < settings.circles_restarts or lost < patience(gap, settings, least=settings.idle_alert_after):
+    if failures < settings.circles_restarts or lost < _wait(s, gap):
         return None
     if slot.counts_anew and not repeats and slot.rounds and slot.rounds.losses:
         return None
@@ -129,8 +129,13 @@ def _shows_no_position(s: Situation) -> bool:
 
 
 def _laps_among_failures(s: Situation, slot: Restarts) -> bool:
-    wait = patience(slot.longest_gap, s.settings, least=s.settings.idle_alert_after)
-    return slot.failed_laps >= s.settings.circles_restarts and s.now - (slot.advanced_at or s.phase.phase_since) >= wait
+    return slot.failed_laps >= s.settings.circles_restarts
+
+
+def _wait(s: Situation, gap: float) -> float:
+    """How long a run whose best steps have been this far apart may gain no ground before it is reported."""
+    wait = patience(gap, s.settings, least=s.settings.idle_alert_after)
+    return min(wait, s.settings.warning_before(max(s.limit.seconds, STRETCH * gap))) if s.limit else wait
 
 
 def _with_idleness(s: Situation, slot: Restarts) -> Restarts:
@@ -145,9 +150,10 @@ def _with_idleness(s: Situation, slot: Restarts) -> Restarts:
 
 
 def _idle_laps(s: Situation, slot: Restarts) -> Finding | None:
-    if s.now - slot.idle_laps_until > s.settings.patience or not _laps_among_failures(s, slot):
-        return None
     lost = s.now - (slot.advanced_at or s.phase.phase_since)
+    is_idle = s.now - slot.idle_laps_until <= s.settings.patience
+    if not (is_idle and _laps_among_failures(s, slot)) or lost < _wait(s, slot.longest_gap):
+        return None
     reason = f"for {span(lost)} its counters have only gone round among failures, and {s.idle_words}"
     return stalled("going_in_circles", reason, _LAP_ADVICE, time_lost=lost)
 

@@ -60,9 +60,12 @@ class HostContext:
         # The fourth and fifth places are no longer used.
         return [[list(header) for header in self.headers], step, self.losses_at_step, False, None, counted]
 
-    def dump_training(self) -> list[Any]:
-        """It is stored apart, because earlier releases read exactly the places that `dump` gives."""
-        return [self.has_trained, self.skips.dump()]
+    def dump_training(self, *, briefly: bool = False) -> list[Any]:
+        """It is stored apart, because earlier releases read exactly the places that `dump` gives.
+
+        `briefly` leaves out the tallies of a host that has skipped nothing yet.
+        """
+        return [self.has_trained, None if briefly and self.skips.skipped_at < 0 else self.skips.dump()]
 
     @classmethod
     def load(cls, stored: list[Any], training: list[Any] | None) -> "HostContext":

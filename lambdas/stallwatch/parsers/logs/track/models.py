@@ -27,6 +27,9 @@ _PLAIN_NAME = re.compile(r"(?i)\b(?P<kind>training|fitting) (?P<name>[a-z]{3,40}
 _SEARCH = re.compile(
     r"(?i)\bstudy created|(?<![\w.])(?:[2-9]|[1-9]\d+)[ -](?:folds?|trials|candidates|models|seeds)\b(?![:=])"
     r"|\b(?:grid|random|parameter|hyperparameter|starting) (?:search|sweep)\b|\bcross[ -]validation\b(?![:=])"
+    # A setting gives their number, or lists them.
+    r"|(?<![a-z])(?:n|num|k)?[_-]?(?:folds|trials|seeds|models)[\"']? ?[:= ] ?[\"']?"
+    r"(?:(?:[2-9]|[1-9]\d+)(?![\w./%])|[\[(][^,\])]{1,60}+, ?[^\s\])])"
 )
 _DIGITS_ALIKE = str.maketrans("0123456789", "2" * 10)
 # What follows the noun in a plain sentence, and the stamp that a relaunch gives the same model anew.

@@ -62,7 +62,9 @@ class ParserState:
             "models": self.models.dump(),
             "said_since_crash": self.said_since_crash.dump(),
         }
-        while (size := _size(state)) > MAX_STATE_BYTES:
+        if (size := _size(state)) > MAX_STATE_BYTES:
+            state["training"] = [context.dump_training(briefly=True) for context in self.contexts.values()]
+        while size > MAX_STATE_BYTES and (size := _size(state)) > MAX_STATE_BYTES:
             state["forgot"] = [True, True, history.forgot_matches, history.lacks_records]
             if shapes:
                 _shed(shapes, share=1 - 0.95 * MAX_STATE_BYTES / size)

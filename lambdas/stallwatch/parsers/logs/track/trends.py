@@ -45,7 +45,7 @@ class Trend:
     @property
     def is_steady(self) -> bool:
         """Whether it keeps going one way. If not, it may be a gauge that sets a record now and then."""
-        return self.balance > 0 or self.falls > 0
+        return self.balance > 0 or self.falls > 0 or self.even_strides >= 2 * _EVEN
 
     def counts_on(self, watched: Watched, sample: Sample, at: float) -> bool:
         value, rise = sample.value, sample.value - self.last
