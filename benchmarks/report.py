@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+
+Row = Sequence[object]
+
+
+def table(heads: Sequence[str], rows: Iterable[Row]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in (heads, ["---"] * len(heads), *rows))
 
 
 @dataclass
@@ -15,8 +21,7 @@ class Report:
     wrong: list[str] = field(default_factory=list)
 
     def table(self, heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        lines = [heads, ["---"] * len(heads), *rows]
-        self.blocks.append("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
+        self.blocks.append(table(heads, rows))
 
     def target(self, words: str, met: bool) -> None:
         self.blocks.append(f"Target {'met' if met else 'MISSED'}: {words}.")

@@ -169,8 +169,9 @@ class Builder:
             self.shows(self._format(self._step(self.t, took)))
             if trace.scrapes_loss and not self.dead:
                 trace.scraped.append((trace.lines[-1].t, self._loss))
-        if self.rng.random() < 0.01:
-            self.say(self.rng.choice(noise.ALARMING))
+        # A dead run's loss scale does not leap back up.
+        if self.rng.random() < 0.01 and not ("OVERFLOW" in (line := self.rng.choice(noise.ALARMING)) and self.dead):
+            self.say(line)
         if self.t - self._synced_at >= 2 * MINUTE:
             self._synced_at = self.t
             self.write("tensorboard")
@@ -198,8 +199,8 @@ class Builder:
             name, line = self.rng.choice(list(chatter.items()))
             every = self._chatter(line, self.t, self.t + seconds)
             self.trace.logs_its_failure |= self.trace.is_still and name in noise.RETRIES | noise.FAILURE_COUNTERS
-            if name == "numbered tasks":
-                self.trace.best_count_at = self.t + (noise.TASKS - 1) * every
+            if name in noise.FIRST_LAPS:
+                self.trace.best_count_at = self.t + noise.FIRST_LAPS[name] * every
             if load.does == "calling" or (load.does == "asleep" and name in noise.AFTER_A_CALL):
                 self._acts_every(every)
         self.t += seconds

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from benchmarks.detection.figures import share, spread
 from benchmarks.detection.outcome import Outcome
 from benchmarks.detection.report import IDLE_ONLY, WITH_PROBE, Outcomes, Results, story
-from benchmarks.detection.tables import share, spread, table
 from benchmarks.detection.trace import LIMIT, MINUTE
+from benchmarks.report import table
 
 WITH_LIMIT = "Stallwatch, `stop` and `max_stall`"
 WITH_LIMIT_AND_PROBE = "Stallwatch, `stop`, `max_stall` and the probe"

@@ -96,6 +96,9 @@ SIDE_LOOPS: dict[str, Noise] = {
     "a prefetcher": lambda s, n, waited, rng: f"{s.stamp} cache warmer: pass {n // 6 + 1}, shard {n % 6 + 1}/6",
 }
 
+# After so many lines, these have reached their furthest count. Until then they gain ground.
+FIRST_LAPS = {"numbered tasks": TASKS - 1, "a prefetcher": 5}
+
 # What an attempt prints as it dies, and then as it is started again.
 CRASHES = (
     "Traceback (most recent call last):\n"

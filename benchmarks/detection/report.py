@@ -7,10 +7,11 @@ from statistics import fmean
 
 from benchmarks.detection.baselines import BASELINES
 from benchmarks.detection.builder import WATCHED_AFTER_HANG
+from benchmarks.detection.figures import share, spread
 from benchmarks.detection.kinds import KINDS, Group
 from benchmarks.detection.outcome import NEEDLESS, Outcome
-from benchmarks.detection.tables import Row, share, spread, table
 from benchmarks.detection.trace import HOUR, MINUTE
+from benchmarks.report import Row, table
 from stallwatch_sandbox.services.pricing import PRICES
 
 IDLE_ONLY = "Stallwatch, `stop`"

@@ -1,5 +1,6 @@
 """A loop that repeats itself ends at the limit. Work that only counts from 1 again does not."""
 
+import math
 import random
 
 import pytest
@@ -41,6 +42,9 @@ LOOPS = {
         "line": lambda r, n: (
             f"step {n} loss {loss_at(n):.4f}\neval accuracy {0.5 + n / 99:.4f}, eval time {r.now / 9:.2f}"
         )
+    },
+    "with an evaluation that sets a record by chance": {
+        "line": lambda r, n: f"step {n} loss {loss_at(n):.4f}, eval_f1: {0.5 + (r.now // 12 * 7 % 9) / 999:.4f}"
     },
     "with measures and a count of launches": {
         "line": lambda r, n: f"step {n} loss {loss_at(n):.4f}",
@@ -155,6 +159,13 @@ def test_another_hosts_last_step_just_after_the_crash_does_not_begin_a_round():
             r.wait(1).log(line := f"step {step} loss {r.noisy(1, 0.3)}")
         r.log(CRASH).wait(0.01).log(line, host="algo-2").wait(2)
     assert r.stopped_at == 130
+
+
+def test_an_evaluation_that_leaps_starts_the_limit_again():
+    def line(r, step):
+        return f"step {step} loss {loss_at(step):.4f}, eval_f1: {r.noisy(0.5 if r.now < 96 else 0.6, 0.002)}"
+
+    assert (rounds(line).stopped_at or math.inf) >= 96 + 120
 
 
 def test_a_piece_of_work_that_ends_well_between_failures_is_ground_gained():

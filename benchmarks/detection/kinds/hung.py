@@ -93,6 +93,8 @@ def tracker_file(b: Builder) -> None:
             "monitor/gpu_usage.jsonl",
         )
     )
+    # Nothing in its name tells it from results that grow.
+    b.trace.seems_to_grow = b.trace.shared_checkpoints and name == "emissions.csv"
     b.keep_writing("checkpoints", lambda n: (name, 4000 + 730 * n), b.between(1, 4))
 
 

@@ -18,8 +18,8 @@ _RELOADING = Load((80, 200), wander=10)
 _MODELS = ("resnet50", "vit-base", "convnext", "swin-tiny", "effnet", "regnet", "maxvit", "deit", "beit", "coatnet")
 
 
-def _prints_a_loss(b: Builder, within: float = 5) -> Format:
-    name, line = b.rng.choice(list(WITH_A_LOSS.items()))
+def _prints_a_loss(b: Builder, within: float = 5, wordings: dict[str, Format] = WITH_A_LOSS) -> Format:
+    name, line = b.rng.choice(list(wordings.items()))
     b.prints({name: line}, only=True)
     b.reports_within(within)
     return line
@@ -31,9 +31,7 @@ def _then_prints(b: Builder, line: Format) -> None:
 
 def _turns_odd(b: Builder, wordings: dict[str, Format]) -> None:
     """Its lines are given a NaN as soon as they are told that the run is odd, while its true loss goes on falling."""
-    name, line = b.rng.choice(list(wordings.items()))
-    b.prints({name: line}, only=True)
-    b.reports_within(5)
+    line = _prints_a_loss(b, wordings=wordings)
     begin(b)
     _then_prints(b, lambda s: line(replace(s, is_odd=True)))
     b.train(_BEYOND_THE_LIMIT)

@@ -81,8 +81,9 @@ class Reading:
     doubt: Sequence[float] = ()
     # The last of that doubt which shows output visibly growing.
     grew_at: float | None = None
-    # The newest write under a prefix that other jobs may use too.
+    # The newest write under a prefix that other jobs may use too, and the newest that is no tracker's or logger's.
     shared_write_at: float | None = None
+    shared_output_at: float | None = None
     counters: Sequence[CounterReport] = ()
     health: Sequence[HealthReport] = ()
     models: Models = Models.ONE

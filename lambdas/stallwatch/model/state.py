@@ -35,6 +35,7 @@ class SourceState(Stored):
     failure: str | None = None
     doubt_at: float | None = None
     shared_write_at: float | None = None
+    shared_output_at: float | None = None
     # Of the log: the last training loss, where its last line is, and its last lines if `log_lines` is set.
     loss: str | None = None
     end: LogPlace | None = None

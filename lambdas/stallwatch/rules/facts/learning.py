@@ -145,6 +145,7 @@ def _learn_source(
         failure=reading.failure,
         doubt_at=latest(known.doubt_at, *reading.doubt),
         shared_write_at=latest(known.shared_write_at, reading.shared_write_at),
+        shared_output_at=latest(known.shared_output_at, reading.shared_output_at),
     )
     if isinstance(reading, LogReading) and reading.signed_off is not None:
         # A hung job's heartbeats replace each other, and do not push its last step out of view.

@@ -39,7 +39,7 @@ def detect(s: Situation) -> Detection:
         return Detection(slot=slot)
     is_unsure = bool(slot.crashes or slot.failed_laps) or (slot.went_back_unseen and not slot.laps_freely)
     loop = _crash_loop(s, slot)
-    needs_hosts = loop is None and _laps_among_failures(s, slot)
+    needs_hosts = loop is None and _may_lap_in_vain(s, slot)
     slot = _with_idleness(s, slot)
     finding = loop or _idle_laps(s, slot)
     slot.was_looping = (slot.was_looping or loop is not None) and bool(slot.best_positions) and not slot.finished_at
@@ -107,6 +107,8 @@ def _doubt(s: Situation, slot: Restarts, rounds: Rounds) -> str | None:
         return None if is_relaunched and is_brief else "it shows no step, so it may get further between its crashes"
     if rounds.loss_may_fall:
         return "its loss may be falling from one round to the next"
+    if rounds.results_may_improve:
+        return "its evaluations may be improving from one round to the next"
     if rounds.resumes:
         return None
     if rounds.has_metric and not rounds.loss_repeats:
@@ -132,6 +134,12 @@ def _laps_among_failures(s: Situation, slot: Restarts) -> bool:
     return slot.failed_laps >= s.settings.circles_restarts
 
 
+def _may_lap_in_vain(s: Situation, slot: Restarts) -> bool:
+    """Whether the hosts are worth following. With slow laps, a limit can't wait until there have been enough."""
+    is_half_spent = s.limit is not None and s.now - slot.advanced_at >= s.limit.seconds / 2
+    return _laps_among_failures(s, slot) or (slot.failed_laps > 0 and is_half_spent)
+
+
 def _wait(s: Situation, gap: float) -> float:
     """How long a run whose best steps have been this far apart may gain no ground before it is reported."""
     wait = patience(gap, s.settings, least=s.settings.idle_alert_after)
@@ -140,7 +148,7 @@ def _wait(s: Situation, gap: float) -> float:
 
 def _with_idleness(s: Situation, slot: Restarts) -> Restarts:
     """The slot with the time for which the run has lapped on idle hosts. A flicker of work does not end that."""
-    if s.hosts.load is not Load.IDLE or not _laps_among_failures(s, slot):
+    if s.hosts.load is not Load.IDLE or not _may_lap_in_vain(s, slot):
         return slot
     if s.hosts.since - slot.idle_laps_until < s.settings.idle_alert_after:
         return replace(slot, idle_laps_until=s.hosts.through)

@@ -33,7 +33,8 @@ def limit_on_silence(s: Situation) -> float | None:
     if s.limit is None or not (_can_show_progress(s, s.limit.seconds) or s.policy.owns_max_stall):
         return None
     # What grew in the first minutes may be the last of the work that came before.
-    grew_at = max(s.phase.grew_at or 0, s.shared_write_at)
+    shared = (known.shared_output_at or 0 for known in s.phase.sources.values() if s.shared_write_at)
+    grew_at = max([s.phase.grew_at or 0, *shared])
     grows = grew_at > max(s.phase.quiet_since + s.settings.idle_alert_after, s.now - s.limit.seconds / 2)
     return s.limit.seconds * (2 if grows else 1)
 
