@@ -35,6 +35,8 @@ def healths(*messages):
         (BAR.format(0), [("", 0, 500)], False),
         ("{'loss': 0.5, 'epoch': 0.24}", [("epoch", 0.24, 0)], True),
         ("loss 0.5", [], True),
+        ("[3,   200] loss: 0.5", [("epoch", 3, 0), ("batch", 200, 0)], True),
+        ("shape [3, 200] loss: 0.5", [], True),
         ("step 7 loss 0.5\n" + BAR.format(3), [("step", 7, 0)], True),
         ("step 7\n" + BAR.format(3), [("", 3, 500)], False),
     ],

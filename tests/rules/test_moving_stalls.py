@@ -206,6 +206,14 @@ def test_such_laps_end_at_the_limit_though_the_run_may_pause_for_longer():
     assert 80 + 120 <= story.stops[0] <= 80 + 135
 
 
+def test_such_laps_are_found_though_the_host_metrics_come_late(monkeypatch):
+    monkeypatch.setattr("tests.story.METRIC_DELAY", 7 * 60)
+    with watchdog(stop=True, max_stall="2h") as aws:
+        story = Story(aws)
+        story.run(150, "idle", failing_laps(story))
+    assert story.kinds == ["stalled", "stopped"]
+
+
 def test_real_work_between_such_laps_puts_the_stop_off_for_half_a_limit():
     with watchdog(stop=True, max_stall="2h") as aws:
         story = Story(aws)

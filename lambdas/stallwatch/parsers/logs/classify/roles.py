@@ -14,6 +14,7 @@ POSITIONS = (Role.COUNTER, Role.TALLY)
 _OUT_OF = re.compile(r"(?:[kKMGTB]?i?B?| [kKMGT]i?B)\]? *+(?:/|of|out of) *+\[?")
 _COUNT_THEN_BAR = re.compile(rf"[A-Za-z]{{0,12}}+ ?[a-z]{{0,12}}+ ?{BAR}|/(?:Unknown|\?)")
 _PLURAL_AFTER = re.compile(r"(?: ?% of|[kKM])? ([a-z]++)(?![_/=])")
+_COMMA = re.compile(", ++")
 _PERCENT_DONE = re.compile(rf" ?%(?: ?{BAR}| (?:done|complete))")
 
 
@@ -57,7 +58,16 @@ def assign_roles(pieces: tuple[str, ...], has_bar: bool) -> list[Number]:
             _take_label_after(number, trailing)
         numbers.append(number)
         before = rest
+    _name_bracketed_pair(numbers)
     return numbers
+
+
+def _name_bracketed_pair(numbers: list[Number]) -> None:
+    """Reads `[3,  200] loss: 0.5`, as PyTorch's tutorials print it, as an epoch and a batch."""
+    for epoch, batch, metric in zip(numbers, numbers[1:], numbers[2:], strict=False):
+        is_pair = epoch.before.endswith("[") and _COMMA.fullmatch(epoch.after) and batch.after.startswith("] ")
+        if is_pair and not epoch.label.clause and metric.role is Role.LOSS:
+            epoch.role, epoch.name, batch.role, batch.name = Role.COUNTER, "epoch", Role.COUNTER, "batch"
 
 
 def _is_after_prefix(before: str, after: str) -> bool:
