@@ -2,11 +2,13 @@
 
 import pytest
 
+from stallwatch.client.status import status_of
 from stallwatch.model.lineage import restart_name
 from stallwatch.model.units import HOUR, MINUTE
 from stallwatch.store.controls import set_paused
+from stallwatch.store.runs import load_run
 from stallwatch_sandbox import AwsError
-from tests.faults.fleet import kinds, lose_row, table_of
+from tests.faults.fleet import key_of, kinds, lose_row, table_of
 from tests.faults.injector import named, once
 from tests.restart.weekend import PREFIX, TIMEOUT, fail, falling, last, submit, train, wait
 
@@ -85,6 +87,9 @@ def test_it_gives_way_to_another_job_on_its_checkpoints(world, minutes, prefix, 
     if stops:
         assert job.stops[0] - began <= MINUTE
         assert last(job, "stopped")["reason_code"] == "second_writer"
+        run = load_run(table_of(world), key_of(job)).run
+        status = status_of(run, run.job, world.settings, paused=False, now=world.now)
+        assert status.reason == "Stallwatch stopped the job, which shares its checkpoints"
 
 
 def test_one_that_stalls_before_it_saves_is_tried_again_later_and_later(world):

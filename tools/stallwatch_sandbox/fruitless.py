@@ -36,7 +36,8 @@ def fruitless_stretches(timeline: Timeline, settings: Settings) -> list[Fruitles
         gathered = gatherer.gather(state, cursors)
         decision = decide(gathered.evidence, state, gatherer.policy, gatherer.now)
         if decision.needs_hosts:
-            decision = decide(gatherer.with_hosts(gathered.evidence), state, gatherer.policy, gatherer.now)
+            evidence = gatherer.with_hosts_at_length(gathered.evidence, decision.state)
+            decision = decide(evidence, state, gatherer.policy, gatherer.now)
         cursors, state, episode = gathered.cursors, decision.state, decision.state.phase.episode
         if begin is None and decision.stall and episode and episode.outlasts_progress:
             begin = round(t - (decision.stall.time_lost or 0), 3)

@@ -20,6 +20,7 @@ from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import Verdict
 from stallwatch.rules.endings import awaits_post_mortem
 from stallwatch.rules.restart_gate import may_be_restarted
+from stallwatch.rules.stalls.harmful_restart import SECOND_WRITER, STARTED_OVER
 
 UNSEEN = "unseen"
 IN_PROGRESS, ISSUES_FOUND, NO_ISSUES_FOUND, ERROR = "InProgress", "IssuesFound", "NoIssuesFound", "Error"
@@ -128,7 +129,9 @@ def _stopped_it(run: Run, job: Job) -> bool:
 def _ended(status: JobStatus, run: Run, job: Job, policy: Policy) -> JobStatus:
     reason, word, problems = f"the job is {job.status}", NO_ISSUES_FOUND, policy.problems
     if status.stopped_by_stallwatch and job.status != "Completed":
-        reason, word = "Stallwatch stopped the job, which had stalled", ISSUES_FOUND
+        code = run.incident.code if run.incident else None
+        why = next((kind.headline for kind in (STARTED_OVER, SECOND_WRITER) if kind.name == code), "had stalled")
+        reason, word = f"Stallwatch stopped the job, which {why}", ISSUES_FOUND
     elif run.state.owes_recovery and job.status != "Completed":
         reason, word = f"the job stalled, showed no more progress, and is {job.status}", ISSUES_FOUND
     elif run.summary is None or not policy.watched:

@@ -15,6 +15,7 @@ from stallwatch.model.job import Job
 from stallwatch.model.state import PhaseState, RunState
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.decision import shortest_stall
+from stallwatch.rules.facts.hosts import LATENESS_ALLOWED, metric_delay
 from stallwatch.rules.facts.learning import new_progress
 from stallwatch.rules.facts.pauses import long_pauses
 from stallwatch.rules.facts.same_size import needs_hosts, with_same_size_judged
@@ -96,6 +97,12 @@ class Gatherer:
         return replace(
             evidence, hosts=hosts, hosts_before=before, readings={**evidence.readings, Source.HOSTS: reading}
         )
+
+    def with_hosts_at_length(self, evidence: Evidence, state: RunState) -> Evidence:
+        """Adds enough of the host metrics to show an idle stretch, however late they come."""
+        settings = self.policy.settings
+        delay = max(metric_delay(state.phase.hosts, settings), LATENESS_ALLOWED)
+        return self.with_hosts(evidence, self.now - settings.idle_alert_after - 2 * delay)
 
     def _context(self, quiet_since: float) -> ReadContext:
         return ReadContext(

@@ -19,7 +19,6 @@ from stallwatch.parsers.description import with_tags
 from stallwatch.rules.decide import decide
 from stallwatch.rules.decision import Decision
 from stallwatch.rules.endings import awaits_post_mortem
-from stallwatch.rules.facts.hosts import LATENESS_ALLOWED, metric_delay
 from stallwatch.rules.findings import RECOVERED, Finding
 from stallwatch.signals.gather import Gathered, Gatherer
 from stallwatch.signals.source import failed_reading
@@ -93,10 +92,7 @@ class Inspection:
         gathered = gatherer.gather(self.run.state, self.run.cursors)
         decision = self._decide(gatherer, gathered.evidence)
         if decision.needs_hosts:
-            # However late the metrics come, enough of them must be read to show an idle stretch.
-            delay = max(metric_delay(decision.state.phase.hosts, self.settings), LATENESS_ALLOWED)
-            since = gatherer.now - self.settings.idle_alert_after - 2 * delay
-            gathered = replace(gathered, evidence=gatherer.with_hosts(gathered.evidence, since))
+            gathered = replace(gathered, evidence=gatherer.with_hosts_at_length(gathered.evidence, decision.state))
             decision = self._decide(gatherer, gathered.evidence)
         if decision.alerts or decision.stall:
             first, need = gathered, need_to_confirm(decision)
