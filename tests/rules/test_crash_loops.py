@@ -113,6 +113,7 @@ IN_DOUBT = {
     "the same with two counts, from the start": {
         "line": lambda r, n: f"iteration {n * 50} | batch {n * 200} | loss {r.noisy(1, 0.02)}"
     },
+    "a loss with a name of its own": {"line": lambda r, n: f"it {n} | xent {r.noisy(3 - r.now / 200, 0.01)}"},
     "a score and no loss": {"line": lambda r, n: f"episode {n} reward {r.noisy(r.now / 99, 0.3)}"},
     "a loss of the same shape at another level": {
         "line": lambda r, n: f"step {n} loss {2 + 4 / n + r.now // 12 / 20:.4f}"

@@ -193,6 +193,10 @@ IN_DOUBT = {
         plain,
         lambda r, t: f"step {t * 50} loss nan 召回率 {0.2 + t / 999:.3f}",
     ),
+    "a score whose name ends in a remark": (
+        plain,
+        lambda r, t: f"step {t * 50} | return (last 100) {t / 20 - 19:.2f} | loss nan",
+    ),
     "a rate that is no schedule": (plain, lambda r, t: f"step {t * 50} loss nan success_rate {0.2 + t / 999:.3f}"),
     "an evaluation whose name holds a unit": (
         plain,

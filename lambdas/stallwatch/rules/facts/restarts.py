@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stallwatch.model.codec import STORED_AS
 from stallwatch.model.counters import BestPositions, Position
 from stallwatch.model.evidence import CounterReport, FailureReport
-from stallwatch.model.health import HealthReport, Models
+from stallwatch.model.health import HealthReport, Measure, Models
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.facts.rounds import Rounds, strides_between
 from stallwatch.rules.situation import Situation
@@ -127,7 +127,8 @@ def _in_order(s: Situation) -> list[_Report]:
 
 def _note_results(slot: Restarts, report: HealthReport) -> None:
     for vital in report.vitals:
-        if slot.rounds and vital.is_held_out:
+        # Where no loss is known, it may go by a name of the script's own.
+        if slot.rounds and (vital.is_held_out or (vital.measure is Measure.OTHER and not slot.loss_counters)):
             slot.rounds.note_result(vital, report.at)
 
 

@@ -108,7 +108,7 @@ def _doubt(s: Situation, slot: Restarts, rounds: Rounds) -> str | None:
     if rounds.loss_may_fall:
         return "its loss may be falling from one round to the next"
     if rounds.results_may_improve:
-        return "its evaluations may be improving from one round to the next"
+        return "its results may be improving from one round to the next"
     if rounds.resumes:
         return None
     if rounds.has_metric and not rounds.loss_repeats:

@@ -17,6 +17,7 @@ from stallwatch.parsers.logs.digests import digest
 _STANDALONE_WORD = re.compile(r"(?<![\w/-])[a-z]++(?![\w/-])")
 _WHOLE_REWARD = words.REWARDS | {"mean", "avg", "total", "train", "episode", "ep", "critic", "rollout"}
 _MOST = 16
+_ENDS_A_LABEL = frozenset("=:)]\N{FULLWIDTH COLON}")
 _MAY_SHOW_LEARNING = (Role.LOSS, Role.SCORE, Role.UNKNOWN, Role.AMOUNT)
 _MAY_SHOW_A_RESULT = (*_MAY_SHOW_LEARNING, Role.IGNORED, Role.GAUGE)
 _WAITS = Activity.WAITING | Activity.RETRYING | Activity.MONITORING
@@ -114,9 +115,9 @@ def _measure(number: Number, before: Number | None, is_a_row: bool, held_out: bo
         # A value and its mean, as in `loss 0.4 (0.5)`.
         return measure_of(before.label.name) if before.role in METRICS else None
     if not label.name:
-        # A label in another script has no words that are known.
+        # Its label may end in a remark, as in `return (last 100) 7.5`, or be in another script.
         last = number.before.rstrip()[-1:]
-        return Measure.OTHER if is_a_row or last in ("=", ":", "\N{FULLWIDTH COLON}") or last.isalpha() else None
+        return Measure.OTHER if is_a_row or last in _ENDS_A_LABEL or last.isalpha() else None
     needs_qualifier = label.name in (["scale"], ["rate"]) and label.qualifier
     measure = measure_of([label.qualifier, *label.name] if needs_qualifier else label.name, is_held_out=held_out)
     is_an_amount = measure is Measure.OTHER and not words.COUNTED.isdisjoint(label.clause[-3:])
