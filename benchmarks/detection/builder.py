@@ -59,7 +59,7 @@ class Builder:
         self._zone = timedelta(hours=rng.choice((0, 0, -8, 9)))
         self._all_hosts_log = rng.random() < 0.3
         self._monitor = rng.choice(list(noise.MONITORS.values())) if rng.random() < 0.15 else None
-        self._loss = 3.0
+        self.loss = 3.0
         self.working = self._working_load()
 
     def between(self, shortest: float, longest: float) -> float:
@@ -147,7 +147,7 @@ class Builder:
         self._acts_every(took / self._stride)
         self.step += self._steps_a_line
         loss = (0.3 + 3 / (1 + self.step / self._steps_a_line / 40)) * self.rng.uniform(0.95, 1.05)
-        self._loss = math.nan if self.dead else loss
+        self.loss = math.nan if self.dead else loss
         self._report(took)
 
     @property
@@ -160,7 +160,7 @@ class Builder:
     def _step(self, t: float, took: float) -> Step:
         stride, clock = self._steps_a_line, EPOCH + self._zone + timedelta(seconds=t)
         return Step(
-            max(1, self.step), stride * self._epoch_lines, self._loss, took / stride, t - self._began, clock, stride
+            max(1, self.step), stride * self._epoch_lines, self.loss, took / stride, t - self._began, clock, stride
         )
 
     def _report(self, took: float) -> None:
@@ -168,7 +168,7 @@ class Builder:
         if self._format:
             self.shows(self._format(self._step(self.t, took)))
             if trace.scrapes_loss and not self.dead:
-                trace.scraped.append((trace.lines[-1].t, self._loss))
+                trace.scraped.append((trace.lines[-1].t, self.loss))
         # A dead run's loss scale does not leap back up.
         if self.rng.random() < 0.01 and not ("OVERFLOW" in (line := self.rng.choice(noise.ALARMING)) and self.dead):
             self.say(line)
@@ -182,7 +182,7 @@ class Builder:
 
     def write(self, output: Output) -> None:
         if self.uploads and output in self.trace.outputs:
-            self.trace.writes.append(Write(self.t + self.rng.uniform(5, 60), output, self.step, self._loss))
+            self.trace.writes.append(Write(self.t + self.rng.uniform(5, 60), output, self.step, self.loss))
             if output != "checkpoints" or not self.trace.shared_checkpoints:
                 self._note_shown(self.trace.writes[-1].t)
 

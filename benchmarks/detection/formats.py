@@ -158,6 +158,9 @@ WITH_A_LOSS = {
 # A person sees work in these, but a rising amount, or a count among words in another language, is only a sign of life.
 SIGNS_OF_LIFE = {"print, a count of rows", "print, in Spanish", "print, in Chinese"}
 
+# These also print an evaluation's result, which follows the loss.
+WITH_AN_EVALUATION = {"Keras, a line an epoch", "XGBoost", "LightGBM"}
+
 # Nothing in these says that a number counts work.
 UNKNOWN: dict[str, Format] = {
     "print, bare numbers": FORMATS["print, bare numbers"],

@@ -206,3 +206,16 @@ def test_a_member_can_tell_an_outage_from_a_refusal_so_that_alerts_keep_their_or
         with pytest.raises(ClientError) as raised:
             member.send(message(0), "job")
     assert is_transient(raised.value) == waits
+
+
+def test_texts_that_keep_failing_centrally_hold_up_no_later_email():
+    def fail_texts(call, proceed):
+        if call.name == "sns:Publish" and call.params["Message"] == "t":
+            raise AwsError("InternalError", "injected", 500)
+        return proceed()
+
+    with with_central(settings(sms=(PHONE,)), fail_texts) as (world, central):
+        member = Central.of(StackResources(central.resources.aws, world.deployment))
+        with pytest.raises(ClientError) as raised:
+            member.send(message(0), "job")
+    assert (is_transient(raised.value), len(world.inbox(EMAIL))) == (False, 1)

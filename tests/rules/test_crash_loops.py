@@ -43,9 +43,6 @@ LOOPS = {
             f"step {n} loss {loss_at(n):.4f}\neval accuracy {0.5 + n / 99:.4f}, eval time {r.now / 9:.2f}"
         )
     },
-    "with an evaluation that sets a record by chance": {
-        "line": lambda r, n: f"step {n} loss {loss_at(n):.4f}, eval_f1: {0.5 + (r.now // 12 * 7 % 9) / 999:.4f}"
-    },
     "with measures and a count of launches": {
         "line": lambda r, n: f"step {n} loss {loss_at(n):.4f}",
         "before": lambda k: (
@@ -72,6 +69,10 @@ NO_LOOPS = {
     "laps that reach their total and are summed up": {
         "line": lambda r, n: f"{n}/10 loss {loss_at(n):.4f}",
         "crash": "{'train_runtime': 600.1, 'train_loss': 0.5512, 'epoch': 3.0}\nSegmentation fault",
+    },
+    "laps that are said to be finished": {
+        "line": lambda r, n: f"[1, {n * 2000:5}] loss: {loss_at(n):.4f}",
+        "crash": f"Finished Training\n{CRASH}",
     },
     "laps with no loss that reach their total": {"line": lambda r, n: f"Scored {n * 10}/100 files"},
     "different models": {
@@ -150,6 +151,16 @@ def test_a_short_last_stride_does_not_make_a_first_report_pass_for_a_resume(step
         r.wait(3).log(f"step {step} loss {r.noisy(1, 0.3)}")
     for _ in range(40):
         r.log(CRASH).wait(5).log(f"step 100 loss {r.noisy(1, 0.3)}")
+    assert ("stalled" in r.kinds, r.stopped_at) == (True, None)
+
+
+def test_a_first_loss_beside_a_bar_that_moves_more_often_is_no_resume():
+    r = LoggedRun()
+    for _ in range(24):
+        for step in range(100, 900, 100):
+            r.wait(1).log(f"#015  9%|▉    | {step}/9000 [10:00<99:00,  6.0s/it]")
+            r.log((step == 500) * f"{{'loss': {r.noisy(1, 0.3)}, 'epoch': 0.17}}")
+        r.log(CRASH).wait(2)
     assert ("stalled" in r.kinds, r.stopped_at) == (True, None)
 
 

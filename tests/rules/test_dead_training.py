@@ -242,7 +242,7 @@ def test_one_model_of_several_ends_nothing(names):
     assert (r.kinds, r.stopped_at) == ([], None)
 
 
-@pytest.mark.parametrize("line", ["config: seeds=[17, 42, 1337]", "{'n_folds': 5}", "SM_HP_NUM_TRIALS=20", "--seeds 3"])
+@pytest.mark.parametrize("line", ["config: seeds=[17, 42, 1337]", "{'n_folds': 5}", "SM_HP_NUM_TRIALS=20", "--folds 3"])
 def test_a_setting_that_promises_several_models_holds_the_stop(line):
     r = LoggedRun().log(line).prints(30, lambda t: f"step {t * 50} loss {1 / t:.4f}")
     assert (r.prints(140, lambda t: f"step {t * 50} loss nan").stopped_at, r.kinds) == (None, ["diverged"])
@@ -250,7 +250,13 @@ def test_a_setting_that_promises_several_models_holds_the_stop(line):
 
 @pytest.mark.parametrize(
     "line",
-    ["Loading model 1/4", "Training model on cuda\nTraining model for 3 epochs", "seeds=[17], n_folds=1, seed=42"],
+    [
+        "Loading model 1/4",
+        "Training model on cuda\nTraining model for 3 epochs",
+        "seeds=[17], n_folds=1, seed=42",
+        "keep_nbest_models: 10, max_saved_models=3, Random seeds: 42, worker seeds: [42, 43]",
+        "Frozen models: ['vae', 'text_encoder'] in /opt/ml/models 2025-01-03 10:00:00",
+    ],
 )
 def test_a_mere_mention_of_a_model_excuses_nothing(line):
     r = LoggedRun().log(line)

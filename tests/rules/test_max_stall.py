@@ -72,7 +72,9 @@ def test_doubt_does_not_put_it_back_and_output_that_grows_doubles_it(line, limit
     assert story.data[-1]["reason_code"] == "max_stall"
 
 
-@pytest.mark.parametrize(("name", "limits"), [("wandb/run-1/run-1.wandb", 1), ("predictions.csv", 2)])
+@pytest.mark.parametrize(
+    ("name", "limits"), [("wandb/run-1/run-1.wandb", 1), ("predictions.csv", 2), ("mlruns/1/last.ckpt", 2)]
+)
 def test_under_a_shared_prefix_only_a_file_that_is_no_trackers_doubles_it(name, limits):
     with watchdog(**LIMITED) as aws:
         story = Story(aws, CheckpointConfig={"S3Uri": "s3://training/saved"}).train(20)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from itertools import count
 
 from benchmarks.detection.builder import WATCHED_AFTER_HANG, Builder
-from benchmarks.detection.formats import SIGNS_OF_LIFE, UNKNOWN, WITH_A_LOSS
+from benchmarks.detection.formats import SIGNS_OF_LIFE, UNKNOWN, WITH_A_LOSS, WITH_AN_EVALUATION
 from benchmarks.detection.hosts import GPU, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind
 from benchmarks.detection.noise import CRASHES, SIDE_LOOPS
-from benchmarks.detection.trace import HOUR
+from benchmarks.detection.trace import HOUR, LIMIT
 from benchmarks.detection.wordings import DYING
 
 
@@ -20,7 +21,7 @@ def _crash_again_and_again(b: Builder, reports: int) -> None:
         b.advance()
     b.goes_wrong()
     b.trace.seems_to_grow = not (reports and b.prints_a_loss) or b.trace.log_format in {*UNKNOWN, *SIGNS_OF_LIFE}
-    until = b.t + WATCHED_AFTER_HANG
+    until, least_loss = b.t + WATCHED_AFTER_HANG, math.inf
     for attempt in count(1):
         b.say(crash.format(attempt=attempt, left=1000 - attempt, pid=400 + 37 * attempt))
         b.wait(b.between(1, 5), Load((80, 200), wander=10))
@@ -28,6 +29,10 @@ def _crash_again_and_again(b: Builder, reports: int) -> None:
         b.step = saved
         for _ in range(reports):
             b.advance()
+            # An evaluation's record is a sign of learning, though here it is luck. One after the limit is too late.
+            is_in_time = b.t < max(b.trace.best_count_at, b.trace.hung_at or 0) + LIMIT
+            if b.trace.log_format in WITH_AN_EVALUATION and b.loss < least_loss and is_in_time:
+                b.trace.best_count_at, least_loss = b.t, b.loss
         if b.t > until:
             return
 

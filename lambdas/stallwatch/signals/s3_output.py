@@ -26,7 +26,7 @@ from stallwatch.signals.listing import (
 )
 from stallwatch.signals.source import Cursor, ReadContext
 from stallwatch.signals.whole_saves import MarksSeen, SavesCursor, follow_saves
-from stallwatch.signals.written_files import WrittenFiles, grade_files, is_checkpoint, is_logged
+from stallwatch.signals.written_files import WrittenFiles, grade_files, is_checkpoint, is_only_a_log
 
 # Markers and settings, which say nothing of training.
 _BOOKKEEPING = re.compile(
@@ -137,7 +137,7 @@ class S3Output:
             reading = replace(reading, failure=ReadFailure.TOO_LARGE)
         if shared:
             written_at = max(moments, default=None)
-            only_logs = all(is_logged(item.key[len(split_uri(uri)[1]) :].lower()) for item in plain)
+            only_logs = all(is_only_a_log(item.key[len(split_uri(uri)[1]) :].lower()) for item in plain)
             output_at = None if only_logs and not (changes.late_arrival or changes.ended_early) else written_at
             reading = replace(reading, shared_write_at=written_at, shared_output_at=output_at)
             if changes.ended_early and context.thorough:

@@ -60,7 +60,7 @@ class WrittenFiles:
 def is_checkpoint(name: str, size: int) -> bool:
     """Formats are too many to list, so it is whatever is not known to be something else. `name` is below the prefix."""
     name = name.lower()
-    if not size or "tfevents" in name or is_logged(name) or _UNFINISHED.search(name) or _BY_PRODUCT.search(name):
+    if not size or "tfevents" in name or _is_logged(name) or _UNFINISHED.search(name) or _BY_PRODUCT.search(name):
         return False
     file = name.rpartition("/")[2]
     if _INPUT.search(name) and not _SAVE_WORD.search(file):
@@ -68,8 +68,13 @@ def is_checkpoint(name: str, size: int) -> bool:
     return not _NOTES.search(name) or bool(_MODEL_AS_TEXT.fullmatch(file))
 
 
-def is_logged(name: str) -> bool:
+def _is_logged(name: str) -> bool:
     return bool(_TRACKER_FOLDER.search(name) or (_LOG_FILE.search(name) and not _WEIGHTS.search(name)))
+
+
+def is_only_a_log(name: str) -> bool:
+    """Trackers keep weights in their folders too."""
+    return _is_logged(name) and not _WEIGHTS.search(name)
 
 
 def grade_files(objects: Sequence[S3Object], prefix: str, versions: Mapping[str, int], *, tagged: bool) -> WrittenFiles:
@@ -80,7 +85,7 @@ def grade_files(objects: Sequence[S3Object], prefix: str, versions: Mapping[str,
         found.versions[key] = seen = min(found.versions.pop(key, 0) + 1, _OFTEN)
         named_by_tag = tagged and not prefix.endswith("/") and "/" not in name
         weights = _WEIGHTS.search(name) is not None
-        if not named_by_tag and (is_logged(name) or (seen == _OFTEN and not weights and not tagged)):
+        if not named_by_tag and (_is_logged(name) or (seen == _OFTEN and not weights and not tagged)):
             found.doubt.append(item.modified)
             if _TRACKER_FOLDER.search(name) and not weights:
                 found.by_trackers.append(item.modified)

@@ -65,8 +65,11 @@ def relay(
             continue
         unsent.remove(call)
         revision = table.put(key, {"unsent": encode(unsent), "unheard": unheard}, revision, expires=time.time() + DAY)
-    if failure:
+    if failure and any(call.channel in EMAILED for call in unsent):
         raise failure
+    if failure:
+        # It is no AWS error, so that the member does not hold its later emails back for a text.
+        raise RuntimeError(f"the emails were sent, but: {failure}") from failure
     return SendOutcome.UNHEARD if unheard else SendOutcome.SENT
 
 

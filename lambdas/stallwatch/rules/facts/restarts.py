@@ -41,7 +41,8 @@ class Restarts:
     advanced_at: float = field(default=0, metadata={STORED_AS: "ground_at"})
     longest_gap: float = field(default=0, metadata={STORED_AS: "longest_ground_gap"})
     loss_counters: tuple[str, ...] = ()
-    # The most that each has moved between two reports, and from nothing to its first.
+    # Where each last reported a loss, and the most that it has moved from one loss to the next, or to its first.
+    loss_positions: dict[str, Position] = field(default_factory=dict)
     loss_strides: dict[str, Position] = field(default_factory=dict)
     lap: Lap = field(default_factory=Lap)
     # Its counters have been seen to start again with no failure, or with a loss that went on falling.
@@ -155,8 +156,8 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     if report.carries_loss and report.counter not in slot.loss_counters:
         slot.loss_counters = (*slot.loss_counters, report.counter)[-_LOSS_COUNTERS_KEPT:]
     is_training, last = report.counter in slot.loss_counters, slot.last_positions.get(report.counter)
-    if advances and is_training and report.position:
-        _note_strides(slot, report, last)
+    if report.carries_loss and report.position:
+        _note_strides(slot, report)
     if advances and slot.crashes and slot.loss_counters and not (is_training or report.is_outer):
         slot.aside_at = report.at
     elif advances and slot.has_crashed and not slot.restarts and report.at - slot.crashed_at < ONE_CRASH:
@@ -171,7 +172,7 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
         is_unseen = s.logs.skipped_until is not None
         slot.went_back_unseen, slot.laps_freely = is_unseen, slot.laps_freely or not is_unseen
     slot.aside_at = 0 if is_training else slot.aside_at
-    slot.lap_moves += bool(slot.laps_since) and report.position != last
+    slot.lap_moves += bool(slot.laps_since) and last not in (None, report.position)
     is_in_a_round = slot.restarts and not slot.has_crashed
     # Of a busy event file only the end is read, so the log shows better where a round begins.
     is_second_best = report.counter in s.sources and any(each not in s.sources for each in slot.loss_counters)
@@ -182,11 +183,14 @@ def _after_count(slot: Restarts, report: CounterReport, advances: bool, s: Situa
     return slot
 
 
-def _note_strides(slot: Restarts, report: CounterReport, last: Position | None) -> None:
-    kept = {counter: strides for counter, strides in slot.loss_strides.items() if counter in slot.loss_counters}
-    known = kept.get(report.counter, (0, 0))
-    if strides := strides_between(last or (0,), report.position):
-        slot.loss_strides = kept | {report.counter: tuple(map(max, known, strides))}
+def _note_strides(slot: Restarts, report: CounterReport) -> None:
+    counter = report.counter
+    if strides := strides_between(slot.loss_positions.get(counter, (0,)), report.position):
+        slot.loss_strides[counter] = tuple(map(max, slot.loss_strides.get(counter, (0, 0)), strides))
+    slot.loss_positions[counter] = report.position
+    for known in (slot.loss_positions, slot.loss_strides):
+        for forgotten in known.keys() - slot.loss_counters:
+            del known[forgotten]
 
 
 def _note_restart(slot: Restarts, at: float) -> None:
@@ -229,6 +233,7 @@ def _after_advance(slot: Restarts, at: float, s: Situation) -> Restarts:
         advanced_at=at,
         longest_gap=max(slot.longest_gap, gap),
         loss_counters=slot.loss_counters,
+        loss_positions=slot.loss_positions,
         loss_strides=slot.loss_strides,
         lap=slot.lap,
         laps_freely=slot.laps_freely,

@@ -10,7 +10,7 @@ from stallwatch.model.counters import Position
 from stallwatch.model.evidence import CounterReport
 from stallwatch.model.health import Vital
 from stallwatch.model.units import MINUTE
-from stallwatch.rules.facts.course import CLEAR, ENOUGH_POINTS, LIKELY, Course, sureness_of_mean
+from stallwatch.rules.facts.course import CLEAR, LIKELY, Course, sureness_of_mean
 from stallwatch.rules.facts.limit import STRETCH
 from stallwatch.rules.facts.signs_of_learning import DIRECTIONS
 
@@ -21,21 +21,11 @@ _CLOSE = 0.5
 _OFFSET = 0.01
 # Less than this share of the loss is rounding.
 _ROUNDING = 1e-4
-# In standard deviations.
-_LEAP = 5
 
 
 def strides_between(last: Position, position: Position) -> Position:
     """How far the outermost and the innermost count have moved. Empty unless the innermost went on."""
     return (position[0] - last[0], position[-1] - last[-1]) if position and position[-1] > last[-1] else ()
-
-
-def _is_beyond_noise(record: float, earlier: Course | None) -> bool:
-    """Whether the results clearly rise, or this one leaps above them."""
-    if earlier is None or len(points := earlier.points) < ENOUGH_POINTS:
-        return False
-    spread = statistics.stdev(points) * math.sqrt(earlier.width)
-    return earlier.sureness(1) >= CLEAR or record > statistics.fmean(points) + _LEAP * spread
 
 
 @dataclass
@@ -71,32 +61,23 @@ class Rounds:
     # The best of each evaluation's result, signed so that more is better: before this round, and including it.
     results_before: dict[str, float] = field(default_factory=dict)
     results: dict[str, float] = field(default_factory=dict)
-    # The best in this round alone, the course of those from round to round, and when one last set a record.
-    round_results: dict[str, float] = field(default_factory=dict)
-    result_courses: dict[str, Course] = field(default_factory=dict)
-    record_at: float = 0
 
     def note_crash(self, at: float) -> None:
         self.longest, self.crashed_at = max(self.longest, at - self.crashed_at), at
         self.last_misses, self.misses, self.compared = self.misses or self.last_misses, (), ()
         self.rounds_with_news = self.rounds_with_news + 1 if self.has_news else 0
         self.has_news, self.positions_seen, self.results_before = False, 0, dict(self.results)
-        for key, best in self.round_results.items():
-            self.result_courses.setdefault(key, Course()).add(best)
-        self.round_results = {}
 
     def note_result(self, result: Vital, at: float) -> None:
-        """Takes in an evaluation's number. A record that noise can't explain starts the proof's time again."""
+        """Takes in an evaluation's number. One that beats every earlier round's starts the proof's time again."""
         known = DIRECTIONS.get(result.measure)
         for direction in (known,) if known else (1, -1):
             key, value = f"{result.key:x}{direction:+}", direction * result.value
             if not abs(value) < 1e30 or (key not in self.results and len(self.results) >= _RESULTS_KEPT):
                 continue
             if value > max(self.results.get(key, value), self.results_before.get(key, value) + _ROUNDING * abs(value)):
-                self.record_at = at
-                self.doubt_at = at if _is_beyond_noise(value, self.result_courses.get(key)) else self.doubt_at
+                self.doubt_at = at
             self.results[key] = max(self.results.get(key, value), value)
-            self.round_results[key] = max(self.round_results.get(key, value), value)
 
     def note(self, report: CounterReport, strides_before: Position) -> None:
         """Takes in a report that carries a loss or a score, and its counter's strides before the first crash."""
@@ -148,13 +129,6 @@ class Rounds:
     def loss_may_fall(self) -> bool:
         points = self.drift.points
         return self.drift.sureness(-1) >= LIKELY and points[-1] < -_ROUNDING * self._level
-
-    @property
-    def results_may_improve(self) -> bool:
-        """Whether a record has been set, and the rounds do not yet show that it was noise."""
-        courses = self.result_courses.values()
-        is_open = not courses or any(len(each.points) < ENOUGH_POINTS or each.sureness(1) >= LIKELY for each in courses)
-        return self.record_at > self.doubt_at and is_open
 
     @property
     def loss_repeats(self) -> bool:

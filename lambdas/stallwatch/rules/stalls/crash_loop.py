@@ -107,8 +107,6 @@ def _doubt(s: Situation, slot: Restarts, rounds: Rounds) -> str | None:
         return None if is_relaunched and is_brief else "it shows no step, so it may get further between its crashes"
     if rounds.loss_may_fall:
         return "its loss may be falling from one round to the next"
-    if rounds.results_may_improve:
-        return "its results may be improving from one round to the next"
     if rounds.resumes:
         return None
     if rounds.has_metric and not rounds.loss_repeats:

@@ -28,9 +28,12 @@ _SEARCH = re.compile(
     r"(?i)\bstudy created|(?<![\w.])(?:[2-9]|[1-9]\d+)[ -](?:folds?|trials|candidates|models|seeds)\b(?![:=])"
     r"|\b(?:grid|random|parameter|hyperparameter|starting) (?:search|sweep)\b|\bcross[ -]validation\b(?![:=])"
     # A setting gives their number, or lists them.
-    r"|(?<![a-z])(?:n|num|k)?[_-]?(?:folds|trials|seeds|models)[\"']? ?[:= ] ?[\"']?"
-    r"(?:(?:[2-9]|[1-9]\d+)(?![\w./%])|[\[(][^,\])]{1,60}+, ?[^\s\])])"
+    r"|(?:(?<![\w/.-])|--|SM_HP_)(?:(?:(?:n|num|k)[_-]?)?(?:folds|trials)|(?:n|num)[_-](?:seeds|models))"
+    r"[\"']? ?[:= ] ?[\"']?(?:[2-9]|[1-9]\d+)(?![\w./%:-])"
+    r"|(?:(?<![\w/.-])(?<!worker )(?<!rank )|--|SM_HP_)(?:folds|seeds)[\"']? ?[:= ] ?[\"']?[\[(]\d++, ?\d"
 )
+# It says in so many words, and not of an epoch, that one piece of training is over.
+_FINISHED = re.compile(r"(?i)\b(?:(?:finished|done|completed) training|training (?:finished|done|completed?))\W*$")
 _DIGITS_ALIKE = str.maketrans("0123456789", "2" * 10)
 # What follows the noun in a plain sentence, and the stamp that a relaunch gives the same model anew.
 _NOT_A_NAME = re.compile(r"(?i)(?:on|in|at|to|is|of|for|with|from|and|has|using|training|load\w*|\D+ed)\.*$|.*\d{6}")
@@ -42,7 +45,7 @@ _WHOLE_RUN = ("epoch", "round", "tree")
 @lru_cache(maxsize=512)
 def _may_name(text: str) -> bool:
     """Worked out once for lines that differ only in their digits."""
-    return any(pattern.search(text) for pattern in (_SEARCH, _PLAIN_NAME, *_NAMES))
+    return any(pattern.search(text) for pattern in (_SEARCH, _FINISHED, _PLAIN_NAME, *_NAMES))
 
 
 @dataclass(slots=True)
@@ -54,10 +57,12 @@ class ModelsSeen:
     epochs: dict[int, float] = field(default_factory=dict)
 
     def follow(self, line: ParsedLine, text: str) -> bool:
-        """Whether the line names a model that follows another."""
+        """Whether the line names a model that follows another, or says that one is finished."""
         self._follow_epochs(line)
         if len(text) > _LONGEST_LINE or not _may_name(text.translate(_DIGITS_ALIKE)):
             return False
+        if _FINISHED.search(text) and not (line.counts or line.failure):
+            return True
         if _SEARCH.search(text):
             self.models = max(self.models, Models.MAYBE_SEVERAL)
         namings = (*_NAMES, _PLAIN_NAME) if self.models is Models.SEVERAL else _NAMES
