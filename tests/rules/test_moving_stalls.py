@@ -214,6 +214,18 @@ def test_such_laps_are_found_though_the_host_metrics_come_late(monkeypatch):
     assert story.kinds == ["stalled", "stopped"]
 
 
+@pytest.mark.parametrize(("lap", "stops"), [(80, [80 + 120]), (150, [])])
+def test_slow_laps_end_at_the_limit_if_they_have_gone_round_twice(lap, stops):
+    def task():
+        story.job.log(f"Task step {(next(story.steps) - 1) % lap + 1}/900")
+        story.job.log("WARNING sandbox timed out")
+
+    with watchdog(stop=True, max_stall="2h") as aws:
+        story = Story(aws)
+        story.run(lap + 135, "idle", task)
+    assert story.stops == stops
+
+
 def test_real_work_between_such_laps_puts_the_stop_off_for_half_a_limit():
     with watchdog(stop=True, max_stall="2h") as aws:
         story = Story(aws)

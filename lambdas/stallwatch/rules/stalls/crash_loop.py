@@ -129,7 +129,9 @@ def _shows_no_position(s: Situation) -> bool:
 
 
 def _laps_among_failures(s: Situation, slot: Restarts) -> bool:
-    return slot.failed_laps >= s.settings.circles_restarts
+    """Whether it has gone round often enough. Slow laps could outlast a limit, so near that twice will do."""
+    is_near_the_limit = s.limit is not None and s.now - slot.advanced_at >= s.settings.warning_before(s.limit.seconds)
+    return slot.failed_laps >= s.settings.circles_restarts or (slot.failed_laps > 1 and is_near_the_limit)
 
 
 def _may_lap_in_vain(s: Situation, slot: Restarts) -> bool:
