@@ -158,11 +158,11 @@ def test_a_stored_message_that_is_too_large_is_cut_and_its_json_stays_whole():
     assert json.loads(cut.text("sqs"))["log_lines"][0].endswith("\U0001f7e9...")
 
 
-@pytest.mark.parametrize(("code", "status"), [("InvalidParameter", 400), ("InternalError", 500)])
-def test_a_message_that_sns_keeps_refusing_does_not_block_the_next(code, status):
+@pytest.mark.parametrize(("code", "status", "minutes"), [("InvalidParameter", 400, 5), ("InternalError", 500, 42)])
+def test_a_message_that_sns_keeps_refusing_does_not_block_the_next(code, status, minutes):
     with Sandbox(settings()) as world:
         job = hangs_under_fixed_rule(world)
         owed_first(world, job, subject="Refused")
         refuse(world, lambda params: params["Subject"] == "Refused", code, status)
-        world.run_for(5 * MINUTE)
+        world.run_for(minutes * MINUTE)
     assert [message.subject for message in world.inbox(EMAIL)] == [f"Stallwatch: {job.name} was stopped"]

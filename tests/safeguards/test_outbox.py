@@ -18,6 +18,7 @@ from stallwatch.model.units import HOUR
 from stallwatch.store.runs import RunRow, load_run
 from stallwatch.watch.outbox import (
     HOLDS_UP_FOR,
+    HOLDS_UP_IN_AN_OUTAGE,
     MOST_UNSENT,
     MOST_UNSENT_BYTES,
     SENDING_TIME,
@@ -149,7 +150,7 @@ def test_a_message_whose_answer_keeps_timing_out_is_not_passed(account):
 
     world, resources = account()
     taken = on_publish(world, time_out)
-    run, _ = send(resources, message("a", tries=20 * HOLDS_UP_FOR), message("b"))
+    run, _ = send(resources, message("a", tries=HOLDS_UP_IN_AN_OUTAGE - 2), message("b"))
     assert (taken, [each.id for each in run.outbox]) == ([], ["a", "b"])
 
 
@@ -157,8 +158,9 @@ def test_a_message_whose_answer_keeps_timing_out_is_not_passed(account):
     ("code", "tries", "sent", "left"),
     [
         ("InternalError", 0, [], ["a", "b"]),
-        ("InternalError", 20 * HOLDS_UP_FOR, [], ["a", "b"]),
-        ("Throttled", 20 * HOLDS_UP_FOR, [], ["a", "b"]),
+        ("InternalError", HOLDS_UP_IN_AN_OUTAGE - 2, [], ["a", "b"]),
+        ("InternalError", HOLDS_UP_IN_AN_OUTAGE - 1, ["b"], ["a"]),
+        ("Throttled", HOLDS_UP_IN_AN_OUTAGE - 2, [], ["a", "b"]),
         ("AuthorizationError", HOLDS_UP_FOR - 2, [], ["a", "b"]),
         ("AuthorizationError", HOLDS_UP_FOR - 1, ["b"], ["a"]),
         ("InvalidParameter", 0, ["b"], ["a"]),

@@ -30,8 +30,9 @@ MOST_UNSENT = 100
 MOST_UNSENT_BYTES = 150_000
 # What a check has not begun to send by then waits for the next.
 SENDING_TIME = 20
-# Messages keep their order through any outage. One that was refused this often may be at fault itself, and is passed.
-HOLDS_UP_FOR = 3
+# Messages keep their order. One that has failed this often may be at fault itself, and is passed. An error that
+# looks like an outage gets far more tries, which come a minute apart.
+HOLDS_UP_FOR, HOLDS_UP_IN_AN_OUTAGE = 3, 40
 _INVALID = ("InvalidParameter", "ParameterValueInvalid", "ValidationException", "ParamValidationError")
 
 
@@ -73,7 +74,8 @@ def _trimmed(run: Run, tally: Tally) -> Run:
 
 def _may_be_passed(message: Message, error: Exception) -> bool:
     """Whether later messages may overtake this one, which has just failed. People believe the last to arrive."""
-    return error_code(error) in _INVALID or (message.tries + 1 >= HOLDS_UP_FOR and not is_transient(error))
+    allowed = HOLDS_UP_IN_AN_OUTAGE if is_transient(error) else HOLDS_UP_FOR
+    return error_code(error) in _INVALID or message.tries + 1 >= allowed
 
 
 class _Sender:
