@@ -76,6 +76,7 @@ DEAD = {
         lambda r, t: f"Epoch 0: {bar(t)[4:-1]}, loss=nan, val_loss=0.412]",
     ),
     "Lightning's spelling": (plain, lambda r, t: f"step {t * 50} reduced_train_loss=nan.0, tokens (B): {t / 70:.3f}"),
+    "beside a count of no known kind": (plain, lambda r, t: f"games {t * 9} | td loss nan"),
     "a gradient of 0": (plain, lambda r, t: f"step {t * 50} loss nan grad_norm 0.000"),
     "a loss of 0 and a NaN evaluation": (trainer, lambda r, t: zero(t, "nan")),
     "boosting": (lambda r, t: f"[{t}]\ttrain-rmse:{falls(r, t)}", lambda r, t: f"[{t}]\ttrain-rmse:nan"),
@@ -128,6 +129,12 @@ LEARNS = {
     "a gradient with a long name": (plain, lambda r, t: f"step {t * 50} loss nan grad_l2_norm_all {r.noisy(1, 0.3)}"),
     "a falling error": (plain, lambda r, t: f"step {t * 50} loss nan wer {r.noisy(0.6 - t / 700, 0.005)}"),
     "a rising reward": (plain, lambda r, t: f"step {t * 50} loss 0.0 grad_norm nan reward {r.noisy(t / 200, 0.02)}"),
+    "a return beside counts of no known kind": (
+        None,
+        lambda r, t: (
+            f"frames {t * 20000} | avg100 return {r.noisy(t / 10 - 21, 0.2)} | td loss {'nan' if t > 9 else 0.0}"
+        ),
+    ),
     "a gradient that varies": (plain, lambda r, t: f"step {t * 50} loss nan grad_norm {r.noisy(1, 0.3)}"),
     "a validation loss that falls": (
         lambda r, t: plain(r, t) + every(10, t, f"valid loss {falls(r, t)}"),
@@ -197,6 +204,7 @@ IN_DOUBT = {
         plain,
         lambda r, t: f"step {t * 50} | return (last 100) {t / 20 - 19:.2f} | loss nan",
     ),
+    "numbers that are all unknown": (plain, lambda r, t: f"games {t * 9} | elo {900.5 + t} | td loss nan"),
     "a rate that is no schedule": (plain, lambda r, t: f"step {t * 50} loss nan success_rate {0.2 + t / 999:.3f}"),
     "an evaluation whose name holds a unit": (
         plain,

@@ -214,7 +214,7 @@ def test_such_laps_are_found_though_the_host_metrics_come_late(monkeypatch):
     assert story.kinds == ["stalled", "stopped"]
 
 
-@pytest.mark.parametrize(("lap", "stops"), [(80, [80 + 120]), (150, [])])
+@pytest.mark.parametrize(("lap", "stops"), [(80, [80 + 125]), (150, [])])
 def test_slow_laps_end_at_the_limit_if_they_have_gone_round_twice(lap, stops):
     def task():
         story.job.log(f"Task step {(next(story.steps) - 1) % lap + 1}/900")

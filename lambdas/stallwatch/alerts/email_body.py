@@ -74,7 +74,8 @@ def _last_progress(content: AlertContent) -> str:
     at = when(content.last_progress_at, content.timezone)
     loss = f" Its last loss was {content.last_loss}." if content.last_loss else ""
     was = "Its counter last stood at" if content.is_moving and content.last_step else "Its last progress was"
-    return f"{was} {content.last_step or 'seen'}, at {at}.{loss}"
+    step = f" {content.last_step}," if content.last_step else ""
+    return f"{was}{step} at {at}.{loss}"
 
 
 def _log_link(content: AlertContent) -> str:

@@ -122,7 +122,14 @@ class LogParser:
             said = (host, line.rank, line.counts, line.losses, line.scores, line.wording, line.values, matched)
             if frozen.add(repr(said)):
                 rule, otherwise = (LogRule.REPEATED if each in _FORGETFUL else each for each in (rule, otherwise))
+        if otherwise is LogRule.NEW_NUMBERS and _is_a_new_nan(line):
+            return LogRule.NEW_LOSS
         return rule if rule.grade is Grade.DOUBT else otherwise
+
+
+def _is_a_new_nan(line: ParsedLine) -> bool:
+    """One NaN reads like the last, so with no known counter only the line's other numbers show that it is new."""
+    return line.health is TrainingHealth.NAN_LOSS and not (line.counts or line.skip or line.layout.activity)
 
 
 def _may_report_an_item(line: ParsedLine, text: str) -> bool:

@@ -76,7 +76,9 @@ def layout_of(pieces: tuple[str, ...]) -> Layout:
         activity=activity,
         counters=tuple(CounterSlot.of(number, pieces) for number in followed),
         losses=tuple(number.index for number in losses),
-        scores=tuple(number.index for number in (scores if followed and not is_heartbeat else plain_scores)),
+        scores=tuple(
+            number.index for number in (scores if (followed or losses) and not is_heartbeat else plain_scores)
+        ),
         ranks=tuple(number.index for number in numbers if number.role is Role.RANK),
         metrics=training_metrics(numbers, pieces),
         failures=_failure_counts(numbers),

@@ -46,7 +46,7 @@ SETTINGS = _words(
     "best patience stop stopping limit size interval freq frequency seed"
 )
 NOT_A_LOSS = _words("scale scaler scaling weight weights coef coeff coefficient factor lambda threshold packet time")
-# Scores only beside a counter: "Error 503" and "return 1" are none.
+# Scores only beside a counter or a loss: "Error 503" and "return 1" are none.
 WEAK_SCORES = _words("error return cost")
 TRAINING = _words("train training learn")
 HELD_OUT = _words("val valid validation validating eval evaluation evaluating test testing dev holdout")
