@@ -43,6 +43,7 @@ LOOPS = {
             f"step {n} loss {loss_at(n):.4f}\neval accuracy {0.5 + n / 99:.4f}, eval time {r.now / 9:.2f}"
         )
     },
+    "with a noisy accuracy": {"line": lambda r, n: f"step {n} loss {loss_at(n):.4f} acc {r.noisy(0.5 + n / 99, 0.1)}"},
     "with measures and a count of launches": {
         "line": lambda r, n: f"step {n} loss {loss_at(n):.4f}",
         "before": lambda k: (
@@ -109,6 +110,12 @@ IN_DOUBT = {
             "before": lambda k, said=said: said.format(k, 0.1 / (k + 1)),
         }
         for said in ("PPO on Walker-v2 with seed {}", "store {}: fitting", "Using dropout={1:.4f}")
+    },
+    **{
+        f"a loss that repeats beside a {name} that rises": {
+            "line": lambda r, n, name=name: f"step {n} loss {loss_at(n):.4f} {name} {r.noisy(r.now / 9 - 20, 2)}"
+        }
+        for name in ("reward", "win_rate")
     },
     "a level loss that does not repeat": {"line": lambda r, n: f"step {n} loss {r.noisy(1, 0.02)}"},
     "the same with two counts, from the start": {

@@ -19,6 +19,7 @@ ONE_CRASH = 2 * MINUTE
 # Other hosts may print the last step this long after one has printed the crash.
 _ONE_STEP = 5
 _LOSS_COUNTERS_KEPT = 4
+_SCORES = (Measure.ACCURACY, Measure.REWARD, Measure.ERROR, Measure.OTHER)
 
 
 @dataclass
@@ -131,6 +132,8 @@ def _note_results(slot: Restarts, report: HealthReport) -> None:
         # Where no loss is known, it may go by a name of the script's own.
         if slot.rounds and (vital.is_held_out or (vital.measure is Measure.OTHER and not slot.loss_counters)):
             slot.rounds.note_result(vital, report.at)
+        elif slot.rounds and vital.measure in _SCORES:
+            slot.rounds.note_score(vital)
 
 
 def _after_failure(slot: Restarts, report: FailureReport, s: Situation) -> Restarts:

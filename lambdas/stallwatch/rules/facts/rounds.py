@@ -12,6 +12,7 @@ from stallwatch.model.health import Vital
 from stallwatch.model.units import MINUTE
 from stallwatch.rules.facts.course import CLEAR, LIKELY, Course, sureness_of_mean
 from stallwatch.rules.facts.limit import STRETCH
+from stallwatch.rules.facts.round_scores import RoundScore
 from stallwatch.rules.facts.signs_of_learning import DIRECTIONS
 
 _STEPS_KEPT, _RESULTS_KEPT = 32, 12
@@ -61,12 +62,21 @@ class Rounds:
     # The best of each evaluation's result, signed so that more is better: before this round, and including it.
     results_before: dict[str, float] = field(default_factory=dict)
     results: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, RoundScore] = field(default_factory=dict)
 
     def note_crash(self, at: float) -> None:
         self.longest, self.crashed_at = max(self.longest, at - self.crashed_at), at
         self.last_misses, self.misses, self.compared = self.misses or self.last_misses, (), ()
         self.rounds_with_news = self.rounds_with_news + 1 if self.has_news else 0
         self.has_news, self.positions_seen, self.results_before = False, 0, dict(self.results)
+        are_better = [score.end_round() for score in self.scores.values()]
+        self.doubt_at = at if any(are_better) else self.doubt_at
+
+    def note_score(self, score: Vital) -> None:
+        """Takes in a training score. A round in which one is clearly better starts the proof's time again."""
+        key = f"{score.key:x}"
+        if abs(score.value) < 1e30 and (key in self.scores or len(self.scores) < _RESULTS_KEPT):
+            self.scores.setdefault(key, RoundScore()).add(DIRECTIONS.get(score.measure, 1) * score.value)
 
     def note_result(self, result: Vital, at: float) -> None:
         """Takes in an evaluation's number. One that beats every earlier round's starts the proof's time again."""
