@@ -135,6 +135,10 @@ LEARNS = {
             f"frames {t * 20000} | avg100 return {r.noisy(t / 10 - 21, 0.2)} | td loss {'nan' if t > 9 else 0.0}"
         ),
     ),
+    "a rising count of right answers": (
+        plain,
+        lambda r, t: f"step {t * 50} loss nan" + every(5, t, f"check: got {4000 + 9 * t} / 10000 correct"),
+    ),
     "a gradient that varies": (plain, lambda r, t: f"step {t * 50} loss nan grad_norm {r.noisy(1, 0.3)}"),
     "a validation loss that falls": (
         lambda r, t: plain(r, t) + every(10, t, f"valid loss {falls(r, t)}"),
@@ -275,6 +279,12 @@ def test_the_limit_counts_from_the_very_first_skip():
     r = LoggedRun().prints(30, lambda t: bar(t // 6), every=6)
     r.prints(180, lambda t: f"non-finite loss, skipping this batch\n{bar(t // 6)}", every=6)
     assert r.stopped_at == 36 + 120
+
+
+def test_an_announced_stop_is_withdrawn_soon_after_a_lasting_sign_of_life_and_not_only_when_due():
+    r = play(plain, lambda r, t: f"step {t * 50} loss nan" + (t > 60) * f" spearman {t / 999:.3f}", 100)
+    assert r.kinds == ["diverged", "stop_cancelled"]
+    assert r.alerts[1][0] <= 60 + 45
 
 
 def test_a_run_that_learned_beside_a_nan_loss_is_stopped_once_its_score_collapses():

@@ -48,6 +48,9 @@ class Episode(Stored):
     # The hosts of a run that has never shown progress have gone back to work, which ends it too.
     hosts_resumed: bool = field(default=False, metadata={STORED_AS: "passed"})
 
+    # Since when doubt has held back the stop of a run that still moves.
+    in_doubt_since: float | None = None
+
     # These make up its stage, and change only through the methods below.
     alerted_at: float | None = None
     promised_stop_at: float | None = None

@@ -31,6 +31,8 @@ def escalate(s: Situation, stalls: Mapping[StallKind, Finding], deadlines: Seque
         outlasts_progress=not all(each.is_still for each in stalls),
         outlasts_phase=not kind.rests_on_silence,
     )
+    is_in_doubt = episode.outlasts_progress and plan.refusal is Refusal.IN_DOUBT
+    episode = replace(episode, in_doubt_since=(episode.in_doubt_since or s.now) if is_in_doubt else None)
     if plan.brought_forward:
         episode = episode.warning_voided()
     stop = may_stop(s, plan)
@@ -41,7 +43,7 @@ def escalate(s: Situation, stalls: Mapping[StallKind, Finding], deadlines: Seque
     if warns or _is_news(s, episode, plan, stop):
         alerts, episode = (replace(stall, warns=warns),), episode.alerted(s.now, plan.stop_at, warns=warns)
         episode = replace(episode, stop_outlasts_progress=plan.outlasts_progress)
-    elif plan.refusal and (due := episode.promised_stop_at) and (plan.imposed or (s.now >= due and not _blip(s))):
+    elif plan.refusal and (due := episode.promised_stop_at) and (plan.imposed or _has_lapsed(s, episode, due)):
         # The default recipients get the one `outage` alert, which says that stops are held.
         told = plan.refusal is Refusal.OUTAGE and not (s.policy.emails or s.policy.phones)
         alerts, episode = () if told else (_withdrawal(s.when(due), plan.refusal, plan.why_not),), episode.withdrawn()
@@ -64,6 +66,12 @@ def _is_news(s: Situation, episode: Episode, plan: StopPlan, stop: bool) -> bool
     settled = episode.stage is Stage.COUNTDOWN or not plan.needs_warning
     put_back = settled and s.now >= promised_at and (plan.stop_at or 0) > promised_at + s.settings.countdown
     return first or put_back or (s.now >= _repeat_at(s, episode) and not s.policy.snoozed(s.now))
+
+
+def _has_lapsed(s: Situation, episode: Episode, due: float) -> bool:
+    """Whether a promised stop that is refused is withdrawn now. Brief doubt often passes, and changes nothing."""
+    has_lasted = episode.in_doubt_since is not None and s.now >= episode.in_doubt_since + s.settings.patience
+    return has_lasted or (s.now >= due and not _blip(s))
 
 
 def stand_down(decision: Decision) -> Decision:

@@ -92,17 +92,25 @@ def training_metrics(numbers: list[Number], pieces: tuple[str, ...]) -> Training
 def _slots(numbers: list[Number], pieces: tuple[str, ...]) -> tuple[Vital, ...]:
     found: dict[int, Vital] = {}
     is_a_row = not any(number.label.name for number in numbers[1:])
+    has_loss = any(number.role is Role.LOSS for number in numbers)
     for before, number in zip([None, *numbers], numbers, strict=False):
         if len(found) == 2 * _MOST:
             break
         held_out = not _is_training(number, pieces)
-        if measure := _measure(number, before, is_a_row, held_out):
+        # Beside a loss it may be a running count, which rises in a dead run too.
+        is_a_mark = not has_loss and _counts_successes(number)
+        if measure := Measure.ACCURACY if is_a_mark else _measure(number, before, is_a_row, held_out):
             name = number.label.name or words_in("".join(pieces))
             key = digest(f"{name} {held_out}")
             while key in found:
                 key += 1
             found[key] = Vital(key, measure, number.index, held_out)
     return tuple(found.values())
+
+
+def _counts_successes(number: Number) -> bool:
+    is_a_fraction = number.total is not None or bool(number.after_total)
+    return is_a_fraction and not words.SUCCESSES.isdisjoint([*number.following, number.label.last])
 
 
 def _measure(number: Number, before: Number | None, is_a_row: bool, held_out: bool) -> Measure | None:

@@ -58,6 +58,8 @@ SCORES = _words(
     "bleu rouge wer cer precision recall map ndcg iou miou dice psnr entropy crossentropy nll elbo objective learn "
     "likelihood cost"
 )
+# After a fraction, these make it a score and not a position: "4915 / 10000 correct".
+SUCCESSES = _words("correct correctly right solved passed won wins hits matched")
 LOWER_IS_BETTER = _words(
     "rmse rmsle mse mae mape error merror err ppl perplexity wer cer entropy crossentropy nll objective learn cost"
 )
