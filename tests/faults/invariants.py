@@ -78,8 +78,10 @@ def a_hang_is_handled_once_the_faults_end(world, subject, faults_end):
     if subject.stopped_by_person_at:
         return
     if subject.hangs_at is None:
-        # While its status can't be read, a job that has finished training looks stalled, and it never recovers.
-        stalled = [message for message in heard(subject, "stalled") if not _had_finished(world, subject, message.t)]
+        # While its status can't be read, a job that has left Training looks stalled, and it never recovers.
+        stalled = [
+            message for message in heard(subject, "stalled") if not _had_left_training(world, subject, message.t)
+        ]
         assert not stalled or heard(subject, "recovered"), f"{name} was left as stalled"
     elif subject.stopped_after is None:
         assert any(message.t <= faults_end + CATCH_UP for message in heard(subject, "stalled")), f"{name} was missed"
@@ -91,8 +93,10 @@ def a_hang_is_handled_once_the_faults_end(world, subject, faults_end):
         assert any(t <= allowed for t in accepted_stops(world, subject.job)), f"{name} was not stopped in time"
 
 
-def _had_finished(world, subject, t):
-    return any(phase == "Uploading" and began - world.start < t for phase, began, _ in subject.job.record.phases)
+def _had_left_training(world, subject, t):
+    """Whether it had finished, or was interrupted, at that time."""
+    phases = [phase for phase, began, _ in subject.job.record.phases if began - world.start < t]
+    return "Uploading" in phases or phases[-1:] == ["Interrupted"]
 
 
 def _free_to_stop_at(world, subject, faults_end):
@@ -199,7 +203,7 @@ def each_stall_is_one_incident(world, subject, filed):
     recovered = [incident for incident in own if incident.ending == "recovered" and incident.alerted_at]
     assert len(recovered) == len({data(message)["id"] for message in heard(subject, "recovered")}), own
     hangs = [incident for incident in own if incident.ending != "recovered"]
-    hangs = [each for each in hangs if not _had_finished(world, subject, each.found_at - world.start)]
+    hangs = [each for each in hangs if not _had_left_training(world, subject, each.found_at - world.start)]
     if subject.stopped_by_person_at:
         assert [incident.ending for incident in hangs] in ([], ["ended_by_person"]), own
         return
