@@ -16,7 +16,7 @@ from benchmarks.detection.timelines import timeline
 from benchmarks.detection.trace import Case
 from stallwatch_sandbox.timeline import write_timeline
 
-PUBLISHED_SEED = 53
+PUBLISHED_SEED = 59
 JOBS = 550
 
 

@@ -161,6 +161,9 @@ SIGNS_OF_LIFE = {"print, a count of rows", "print, in Spanish", "print, in Chine
 # These also print an evaluation's result, which follows the loss.
 WITH_AN_EVALUATION = {"Keras, a line an epoch", "XGBoost", "LightGBM"}
 
+# These print a score or a trial's value, which is no loss.
+WITH_ONLY_A_SCORE = {"LightGBM", "scikit-learn search", "Optuna"}
+
 # Nothing in these says that a number counts work.
 UNKNOWN: dict[str, Format] = {
     "print, bare numbers": FORMATS["print, bare numbers"],

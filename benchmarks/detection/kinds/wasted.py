@@ -6,12 +6,14 @@ import math
 from itertools import count
 
 from benchmarks.detection.builder import WATCHED_AFTER_HANG, Builder
-from benchmarks.detection.formats import SIGNS_OF_LIFE, UNKNOWN, WITH_A_LOSS, WITH_AN_EVALUATION
+from benchmarks.detection.formats import SIGNS_OF_LIFE, UNKNOWN, WITH_A_LOSS, WITH_AN_EVALUATION, WITH_ONLY_A_SCORE
 from benchmarks.detection.hosts import GPU, Load
 from benchmarks.detection.kinds.registry import Group, begin, kind
 from benchmarks.detection.noise import CRASHES, SIDE_LOOPS
 from benchmarks.detection.trace import HOUR, LIMIT
 from benchmarks.detection.wordings import DYING
+
+_WITH_NO_KNOWN_LOSS = {*UNKNOWN, *SIGNS_OF_LIFE, *WITH_ONLY_A_SCORE}
 
 
 def _crash_again_and_again(b: Builder, reports: int) -> None:
@@ -20,7 +22,7 @@ def _crash_again_and_again(b: Builder, reports: int) -> None:
     for _ in range(reports):
         b.advance()
     b.goes_wrong()
-    b.trace.seems_to_grow = not (reports and b.prints_a_loss) or b.trace.log_format in {*UNKNOWN, *SIGNS_OF_LIFE}
+    b.trace.seems_to_grow = not (reports and b.prints_a_loss) or b.trace.log_format in _WITH_NO_KNOWN_LOSS
     until, least_loss = b.t + WATCHED_AFTER_HANG, math.inf
     for attempt in count(1):
         b.say(crash.format(attempt=attempt, left=1000 - attempt, pid=400 + 37 * attempt))
