@@ -287,6 +287,13 @@ def test_an_announced_stop_is_withdrawn_soon_after_a_lasting_sign_of_life_and_no
     assert r.alerts[1][0] <= 60 + 45
 
 
+@pytest.mark.parametrize(("skipped", "kinds"), [(3, []), (4, ["diverged", "recovered"])])
+def test_three_slow_steps_that_are_skipped_in_a_row_are_not_yet_nearly_all(skipped, kinds):
+    r = LoggedRun().prints(40, lambda t: bar(t // 20), every=20)
+    r.prints(20 * skipped, lambda t: f"Skipping this step, as the batch was invalid\n{bar(t // 20)}", every=20)
+    assert r.prints(80, lambda t: bar(t // 20), every=20).kinds == kinds
+
+
 def test_a_run_that_learned_beside_a_nan_loss_is_stopped_once_its_score_collapses():
     r = LoggedRun()
     r.prints(60, lambda t: f"step {t} loss nan acc {r.noisy(0.3 + t / 100, 0.01)}")

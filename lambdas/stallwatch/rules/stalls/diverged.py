@@ -53,6 +53,7 @@ def detect(s: Situation) -> Detection:
     wait = s.settings.diverged_after * (1 if is_told or sign is Sign.NONE else _WAITS_IN_DOUBT)
     if not is_told:
         wait = max(wait, STRETCH * trouble.longest_nan_spell)
+        wait = max(wait, s.settings.circles_after) if _skips_are_few(trouble) else wait
         wait = max(wait, s.settings.repeat_every) if trouble.models == Models.SEVERAL else wait
     if trouble.nan_at - trouble.nan_since < wait:
         waiting = Detection(deadlines=[trouble.nan_since + wait + MINUTE], slot=trouble, needs_whole_log=True)
@@ -85,6 +86,12 @@ def is_dead(state: RunState, settings: Settings) -> bool:
 
 def cause_of(stall: Finding) -> Diagnosis:
     return Diagnosis(cause=Cause.UNKNOWN if stall.code == TrainingHealth.NAN_GRADIENT else Cause.DEAD_TRAINING)
+
+
+def _skips_are_few(trouble: Trouble) -> bool:
+    """Where a step takes many minutes, as in RL, a few that are skipped in a row do not yet make nearly all."""
+    reports = trouble.dead.reports if trouble.dead else 0
+    return trouble.nan_symptom == TrainingHealth.SKIPPED and reports <= _REPORTS_NEEDED
 
 
 def _doubt(trouble: Trouble, sign: Sign) -> str | None:
